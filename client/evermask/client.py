@@ -1,0 +1,169 @@
+"""The HTTP client."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+import httpx
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel, ValidationError
+
+from evermask import masks
+from evermask.errors import EvermaskError, ImageNotHeld, InvalidInput, Unavailable, error_class
+from evermask.pictures import Source, file_bytes, picture_id
+from evermask.schemas import (
+    AUTO,
+    NAME_PATTERN,
+    ExamplesReply,
+    ImageReply,
+    Mask,
+    MaskFormat,
+    ModuleInfo,
+    ModuleList,
+    Problem,
+    Prompt,
+    Readiness,
+    Rle,
+    SegmentReply,
+)
+
+File = tuple[str, tuple[str, bytes]]
+
+
+class Client:
+    """A connection to an Evermask server, safe to share between threads.
+
+    A picture is a path, a file's bytes, a PIL image or an array. It is uploaded once: later calls send its id,
+    and send the picture again only if the server has dropped it.
+    """
+
+    def __init__(self, url: str = "http://127.0.0.1:8000", *, timeout: float | None = None) -> None:
+        """`timeout` bounds the wait for a reply, in seconds. By default only the server's own limit does."""
+        try:
+            local = httpx.URL(url).host in ("127.0.0.1", "localhost", "::1")
+        except httpx.InvalidURL as error:
+            raise InvalidInput(f"{url} is not a URL: {error}") from error
+        # Pictures meant for this host must not leave it through a proxy named in the environment.
+        self._http = httpx.Client(base_url=url, timeout=httpx.Timeout(timeout, connect=10), trust_env=not local)
+        self._sent: deque[str] = deque(maxlen=1024)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def segment(
+        self,
+        image: Source,
+        points: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        *,
+        box: ArrayLike | None = None,
+        mask: Mask | Rle | NDArray[Any] | None = None,
+        objects: Sequence[Prompt | dict[str, Any]] | None = None,
+        module: str = AUTO,
+        multimask: bool = False,
+        format: MaskFormat = "rle",
+    ) -> SegmentReply:
+        """Masks for one prompt, or for several `objects`. Coordinates are (x, y) pixels as displayed."""
+        fields = _prompt({"points": points, "labels": labels, "box": box, "mask": mask})
+        if objects is not None:
+            fields["objects"] = [_prompt(dict(prompt)) for prompt in objects]
+        fields |= {"module": module, "multimask": multimask, "format": format}
+        return SegmentReply.model_validate_json(self._about_picture("segment", image, fields).content)
+
+    def encode(self, image: Source, *, module: str = AUTO) -> ImageReply:
+        """Do a picture's slow work now, so that its first click is quick."""
+        return ImageReply.model_validate_json(self._about_picture("images", image, {"module": module}).content)
+
+    def modules(self, *, retired: bool = False) -> ModuleList:
+        return ModuleList.model_validate_json(self._call("GET", "modules", params={"retired": retired}).content)
+
+    def module(self, name: str) -> ModuleInfo:
+        return ModuleInfo.model_validate_json(self._call("GET", _path(name)).content)
+
+    def push(self, name: str, file: str | Path | bytes, examples: Sequence[Source] = ()) -> ModuleInfo:
+        """Upload a module file as the next version of `name`, and make it the active one."""
+        files = [("file", ("module.safetensors", file_bytes(file))), *_examples(examples)]
+        return ModuleInfo.model_validate_json(self._call("POST", "modules", data={"name": name}, files=files).content)
+
+    def pull(self, name: str, version: int | None = None) -> bytes:
+        """A module's file, with its routing embeddings. By default, the active version's."""
+        return self._call("GET", _path(name, "file"), params={} if version is None else {"version": version}).content
+
+    def activate(self, name: str, version: int) -> ModuleInfo:
+        """Promote a version, roll back to one, or bring back a retired module."""
+        reply = self._call("PUT", _path(name, "active"), json={"version": version})
+        return ModuleInfo.model_validate_json(reply.content)
+
+    def delete(self, name: str) -> None:
+        """Retire a module. Its versions are kept."""
+        self._call("DELETE", _path(name))
+
+    def add_examples(self, name: str, examples: Sequence[Source], *, replace: bool = False) -> ExamplesReply:
+        """Route pictures like these to `name`, or to plain SAM if that is `none`."""
+        reply = self._call("POST", _path(name, "examples"), data={"replace": replace}, files=_examples(examples))
+        return ExamplesReply.model_validate_json(reply.content)
+
+    def ready(self) -> Readiness:
+        """The server's device and backbone. Raises Unavailable until it can answer."""
+        return Readiness.model_validate_json(self._call("GET", "ready").content)
+
+    def _about_picture(self, path: str, image: Source, fields: dict[str, Any]) -> httpx.Response:
+        file = file_bytes(image)
+        image_id = picture_id(file)
+        form = {name: value if isinstance(value, str) else _json(value) for name, value in fields.items()}
+        if image_id in self._sent:
+            with suppress(ImageNotHeld):
+                body = _json({**fields, "image_id": image_id})
+                return self._call("POST", path, content=body, headers={"content-type": "application/json"})
+        reply = self._call("POST", path, data=form, files={"image": ("image", file)})
+        self._sent.append(image_id)
+        return reply
+
+    def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            reply = self._http.request(method, path, **options)
+        except httpx.TransportError as error:
+            raise Unavailable(f"No answer from {self._http.base_url} ({error}). Is Evermask running there?") from error
+        if reply.is_success:
+            return reply
+        try:
+            problem = Problem.model_validate_json(reply.content)
+        except ValidationError:  # a proxy's reply, or another program's
+            kind = Unavailable if reply.status_code in (502, 503, 504) else EvermaskError
+            raise kind(f"{reply.url} answered {reply.status_code}: {reply.text[:200]}") from None
+        raise (error_class(problem.type) or EvermaskError)(problem.detail)
+
+
+def _prompt(fields: dict[str, Any]) -> dict[str, Any]:
+    mask = fields.get("mask")
+    if isinstance(mask, Mask):
+        mask = mask.rle or mask.to_numpy()
+    if isinstance(mask, np.ndarray):
+        mask = {"size": mask.shape, "counts": masks.to_rle(mask != 0)}
+    return {name: value for name, value in {**fields, "mask": mask}.items() if value is not None}
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, default=lambda v: v.model_dump() if isinstance(v, BaseModel) else v.tolist())
+
+
+def _examples(sources: Sequence[Source]) -> list[File]:
+    names = (Path(s).name if isinstance(s, str | Path) else f"example {i}" for i, s in enumerate(sources))
+    return [("examples", (name, file_bytes(source))) for name, source in zip(names, sources, strict=True)]
+
+
+def _path(name: str, *rest: str) -> str:
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise InvalidInput(f"{name!r} is not a module's name: those are lower-case letters, digits, - and _.")
+    return "/".join(("modules", name, *rest))

@@ -1,0 +1,45 @@
+"""Pictures as callers hold them, turned into files to send."""
+
+import hashlib
+import io
+import os
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from evermask.errors import InvalidInput
+
+Source = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+
+
+def picture_id(file: bytes) -> str:
+    """A picture is known by its content, so that a reused file name cannot bring back an old mask."""
+    return hashlib.sha256(file).hexdigest()
+
+
+def file_bytes(source: Source) -> bytes:
+    if isinstance(source, bytes):
+        return source
+    if isinstance(source, str | os.PathLike):
+        try:
+            return Path(source).read_bytes()
+        except OSError as error:
+            raise InvalidInput(f"Cannot read {source}: {error.strerror}.") from error
+    image = ImageOps.exif_transpose(source) if isinstance(source, Image.Image) else _from_array(source)
+    if image.has_transparency_data:
+        image = image.convert("RGBA")
+    file = io.BytesIO()
+    image.save(file, "TIFF", compression="raw")  # holds every mode, loses nothing and takes no time
+    return file.getvalue()
+
+
+def _from_array(array: NDArray[Any]) -> Image.Image:
+    try:
+        return Image.fromarray(array)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(
+            f"An array of {array.dtype} with the shape {array.shape} is not a picture. "
+            "Give (height, width) grey values, or (height, width, 3 or 4) RGB(A) as uint8."
+        ) from error
