@@ -1,0 +1,1 @@
+"""The module file format, numbered versions and their storage. Never imports torch."""
