@@ -1,0 +1,1 @@
+"""Everything with tensors. Knows nothing of HTTP."""

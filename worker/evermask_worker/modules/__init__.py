@@ -1,0 +1,1 @@
+"""Domain modules, and the choice between them (SAMCL, section 4)."""

@@ -1,0 +1,77 @@
+"""Changes to the registry. Each is published together with the selector that fits it."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from evermask.errors import InvalidInput
+from evermask.schemas import NONE
+from evermask_registry.backbone import Backbone
+from evermask_registry.module_file import Embeddings, ModuleFile
+from evermask_registry.registry import Registry
+from evermask_registry.snapshot import Snapshot
+from evermask_worker.device import Device
+from evermask_worker.modules.domain import merge_examples
+from evermask_worker.modules.selector import ModuleSelector
+from evermask_worker.scheduler import ALONE, Lane, Scheduler
+
+
+@dataclass
+class Publisher:
+    registry: Registry
+    scheduler: Scheduler
+    backbone: Backbone
+    device: Device
+    _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def add_version(self, name: str, file: ModuleFile, examples: Embeddings | None) -> Snapshot:
+        """A version that brings no examples is routed like the one that it replaces."""
+        given = [embeddings for embeddings in (file.routing, examples) if embeddings is not None]
+
+        def change(snapshot: Snapshot) -> Snapshot:
+            stored = self.registry.add_examples(merge_examples(*given)) if given else snapshot.domains.get(name)
+            if stored is None:
+                raise InvalidInput(
+                    f"The module file has no routing embeddings, so nothing says which pictures {name} is for. "
+                    "Send about 20 of them as examples."
+                )
+            weights = self.registry.add_weights(file)
+            return snapshot.with_version(name, file.form.name, weights, stored, file.metrics)
+
+        return await self._publish(change)
+
+    async def add_examples(self, name: str, examples: Embeddings, *, replace: bool) -> Snapshot:
+        def change(snapshot: Snapshot) -> Snapshot:
+            earlier = snapshot.examples(name)
+            kept = [self.registry.embeddings(earlier)] if earlier and not replace else []
+            return snapshot.with_examples(name, self.registry.add_examples(merge_examples(*kept, examples)))
+
+        return await self._publish(change)
+
+    async def activate(self, name: str, version: int) -> Snapshot:
+        return await self._publish(lambda snapshot: snapshot.with_active(name, version))
+
+    async def retire(self, name: str) -> Snapshot:
+        return await self._publish(lambda snapshot: snapshot.with_retired(name))
+
+    async def _publish(self, change: Callable[[Snapshot], Snapshot]) -> Snapshot:
+        """A writer that loses the race to another process starts again from the winner's snapshot."""
+        async with self._turn:
+            while True:
+                base = self.registry.latest()
+                self.registry.check_backbone(base, self.backbone)
+                changed = (await asyncio.to_thread(change, base)).but(backbone=self.backbone.id)
+                selector = None
+                if not changed.domains.keys() - {NONE}:
+                    changed = changed.but(selector=None)
+                elif changed.domains != base.domains:
+                    selector = await self._train(changed)
+                if published := await asyncio.to_thread(self.registry.commit, changed, selector):
+                    return published
+
+    async def _train(self, snapshot: Snapshot) -> bytes:
+        domains = await asyncio.to_thread(lambda: list(map(self.registry.embeddings, snapshot.domains.values())))
+        selector: ModuleSelector = await self.scheduler.run(
+            Lane.UPKEEP, ALONE, ModuleSelector.train(domains, self.device.place)
+        )
+        return await asyncio.to_thread(selector.to_bytes)

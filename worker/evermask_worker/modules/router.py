@@ -1,0 +1,101 @@
+"""From a request's `module` field and a picture's embedding to the module that answers."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evermask.errors import InvalidInput, NotFound
+from evermask.schemas import AUTO, NAME_PATTERN, NEAREST, NONE, ModuleRef, Reason, Routing
+from evermask_registry.backbone import Backbone
+from evermask_registry.module_file import ModuleFile
+from evermask_registry.registry import Registry
+from evermask_registry.snapshot import Snapshot, Version
+from evermask_worker.cache import Cache
+from evermask_worker.device import Device
+from evermask_worker.modules.aug_module import AugModule
+from evermask_worker.modules.domain import Domain
+from evermask_worker.modules.selector import ModuleSelector
+from evermask_worker.scheduler import ALONE, Lane, Scheduler, at_once
+
+Loaded = TypeVar("Loaded")
+CACHE_BYTES = 128 * 2**20
+"""For modules, examples and selectors: about a hundred domains in use at once. The rest are read on demand."""
+
+
+@dataclass(frozen=True)
+class Route:
+    routing: Routing
+    name: str = NONE
+    version: Version | None = None
+
+    @property
+    def ref(self) -> ModuleRef | None:
+        return ModuleRef(name=self.name, version=self.version.version) if self.version else None
+
+
+def fixed_route(snapshot: Snapshot, choice: str) -> Route | None:
+    """The route, unless it depends on the picture."""
+    if choice == NONE:
+        return Route(Routing(reason="requested", detail="The request asked for plain SAM."))
+    if choice in (AUTO, NEAREST):
+        if snapshot.selector:
+            return None
+        if choice == NEAREST:
+            raise NotFound("No module is registered, so none is nearest. Upload one, or use auto.")
+        return Route(Routing(reason="no_modules", detail="No module is registered, so plain SAM answered."))
+    named = re.fullmatch(f"({NAME_PATTERN})(?:@([0-9]+))?", choice)
+    if not named:
+        raise InvalidInput(
+            f"The module must be auto, nearest, none, NAME or NAME@VERSION in lower case, not {choice!r}."
+        )
+    version = snapshot.version(named[1], int(named[2]) if named[2] else None)
+    return Route(Routing(reason="requested", detail=f"The request asked for {choice}."), named[1], version)
+
+
+class Router:
+    def __init__(self, registry: Registry, scheduler: Scheduler, backbone: Backbone, device: Device) -> None:
+        self.registry, self.scheduler, self.backbone, self.place = registry, scheduler, backbone, device.place
+        self._cache = Cache(CACHE_BYTES)
+
+    async def route(self, snapshot: Snapshot, embedding: NDArray[np.float32], *, fall_back: bool) -> Route:
+        """Ask the snapshot's selector. With `fall_back`, a picture like no domain goes to plain SAM."""
+        key, domains = snapshot.selector, snapshot.domains
+        assert key
+        selector = await self._load(key, lambda: ModuleSelector.from_bytes(self.registry.read(key), self.place))
+        chances = await self.scheduler.run(Lane.CLICK, ALONE, at_once(selector.probabilities, embedding))
+        names = list(domains)
+        scores = {names[index]: round(float(chances[index]), 4) for index in np.argsort(-chances)[:5]}
+        name = next(name for name in scores if fall_back or name != NONE)
+        if name == NONE:
+            detail = "The picture is most like the examples of plain SAM."
+            return Route(Routing(reason="plain", detail=detail, scores=scores))
+        examples = domains[name]
+        domain = await self._load(examples.key, lambda: Domain.around(self.registry.embeddings(examples)))
+        distance = domain.distance(embedding)
+        reason: Reason
+        if distance <= domain.radius:
+            reason, detail = "matched", f"The picture is like the examples of {name}."
+        elif fall_back:
+            reason = "unfamiliar"
+            detail = f"The picture is too far from the examples of {name}, the nearest module, so plain SAM answered."
+        else:
+            reason, detail = ("nearest", f"The picture is far from the examples of {name}, but no module is nearer.")
+        routing = Routing(reason=reason, detail=detail, scores=scores, distance=distance, radius=domain.radius)
+        return Route(routing) if reason == "unfamiliar" else Route(routing, name, snapshot.version(name))
+
+    async def module(self, version: Version) -> AugModule:
+        """The swap: a lookup, or one small file read."""
+
+        def read() -> AugModule:
+            file = ModuleFile.parse(self.registry.read(version.weights), self.backbone)
+            return AugModule.place(file.form, file.weights, self.place)
+
+        return await self._load(version.weights, read)
+
+    async def _load(self, key: str, read: Callable[[], Loaded]) -> Loaded:
+        return await self._cache.fetch(key, lambda: asyncio.to_thread(read))

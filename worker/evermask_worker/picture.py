@@ -1,0 +1,130 @@
+"""The one decoder of picture files: any common format to upright 8-bit RGB at SAM's size."""
+
+import io
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import cv2
+import numpy as np
+import pi_heif
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+
+from evermask import limits
+from evermask.errors import EvermaskError, InvalidInput, TooLarge
+from evermask_worker.frames import SIDE
+
+# Listed, because Pillow would otherwise hand some files to Ghostscript.
+FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "JPEG2000", "PPM"]
+TURNS: dict[object, Image.Transpose] = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+SIZE_ADVICE = (
+    f"The limit is {limits.PICTURE_PIXELS // 10**6} megapixels, and {limits.PICTURE_SIDE} pixels a side. "
+    "Shrink it, or cut it into tiles."
+)
+
+
+@dataclass(frozen=True)
+class Picture:
+    size: tuple[int, int]
+    """Width and height as displayed."""
+    pixels: NDArray[np.uint8]
+    """(SIDE, SIDE, 3)."""
+
+
+def decode(file: bytes) -> Picture:
+    """A file with several pages or frames gives its first."""
+    if len(file) > limits.PICTURE_BYTES:
+        raise TooLarge(f"The image file is over {limits.PICTURE_BYTES // limits.MIB} MiB. Compress or shrink it.")
+    _prepare_pillow()
+    try:
+        with Image.open(io.BytesIO(file), formats=FORMATS) as opened:
+            image, size = _upright(opened, file)
+            return Picture(size, np.array(_rgb(image).resize((SIDE, SIDE), Image.Resampling.BILINEAR)))
+    except EvermaskError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise TooLarge(f"The image has too many pixels. {SIZE_ADVICE}") from error
+    except UnidentifiedImageError as error:
+        raise InvalidInput(
+            f"The image is not a grey or colour picture in a supported format. Send one of {', '.join(FORMATS)}."
+        ) from error
+    except Exception as error:  # each of Pillow's decoders has its own ways to fail on a broken file
+        raise InvalidInput(f"The image is damaged or cut short ({error}). Save it again.") from error
+
+
+@cache
+def _prepare_pillow() -> None:
+    pi_heif.register_heif_opener()
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our own limit follows
+
+
+def _upright(image: ImageFile.ImageFile, file: bytes) -> tuple[Image.Image, tuple[int, int]]:
+    """The picture as displayed, and its full size. A huge JPEG comes back reduced."""
+    width, height = image.size
+    if width * height > limits.PICTURE_PIXELS or max(width, height) > limits.PICTURE_SIDE:
+        raise TooLarge(f"The image is {width}×{height}. {SIZE_ADVICE}")
+    if image.mode in ("RGB", "RGBA") and _is_deep(image):
+        upright = _deep_colour(image, file)
+    elif image.format in ("JPEG", "MPO"):
+        image.draft(None, (2 * SIDE, 2 * SIDE))  # twice what is needed, so that the result barely changes
+        sideways = _orientation(image) in (5, 6, 7, 8)
+        return _turn(image, _orientation(image)), (height, width) if sideways else (width, height)
+    else:
+        image.load()  # this turns a TIFF upright, and clears its tag
+        upright = _turn(image, _orientation(image))
+    return upright, upright.size
+
+
+def _orientation(image: Image.Image) -> object:
+    return image.getexif().get(ExifTags.Base.Orientation)
+
+
+def _turn(image: Image.Image, orientation: object) -> Image.Image:
+    """`ImageOps.exif_transpose` also rewrites the other tags, and fails on a photo where one is malformed."""
+    return image.transpose(TURNS[orientation]) if orientation in TURNS else image
+
+
+def _is_deep(image: ImageFile.ImageFile) -> bool:
+    """Whether a colour file has 16 bits a channel, of which Pillow would keep the top 8: black, for 12-bit data."""
+    return image.format in ("PNG", "TIFF") and any(";16" in str(tile.args) for tile in image.tile)
+
+
+def _deep_colour(image: Image.Image, file: bytes) -> Image.Image:
+    values = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_UNCHANGED)
+    if values is None:
+        raise ValueError("its 16-bit pixels cannot be read")
+    shallow = Image.fromarray(_to_bytes(values[..., 2::-1]))
+    if image.mode == "RGBA" and values.shape[-1] == 4:
+        shallow.putalpha(Image.fromarray((values[..., 3] // 257).astype(np.uint8)))
+    return _turn(shallow, _orientation(image)) if image.format == "PNG" else shallow  # OpenCV turns a TIFF itself
+
+
+def _rgb(image: Image.Image) -> Image.Image:
+    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
+        image = Image.fromarray(_to_bytes(np.asarray(image)))
+    if image.has_transparency_data:  # what lies under transparent pixels is not displayed, so must not count
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _to_bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
+    """Stretch the values that occur over 0–255: scanners and sensors rarely fill their 16 or 32 bits."""
+    scaled = values.astype(np.float32)
+    known = np.abs(scaled) < 1e38  # rasters mark missing data with NaN or the lowest float
+    low, high = scaled.min(where=known, initial=1e38), scaled.max(where=known, initial=-1e38)
+    if low >= high:
+        return np.zeros(values.shape, np.uint8)
+    scaled[~known] = low
+    scaled -= low
+    scaled *= 255 / (high - low)
+    return scaled.round(out=scaled).astype(np.uint8)

@@ -1,0 +1,1 @@
+"""The frozen SAM and its tuned forward pass."""

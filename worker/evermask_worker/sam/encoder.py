@@ -1,0 +1,82 @@
+"""SAM's image encoder in three parts: the trunk that never changes, the tail that modules adapt, the neck.
+
+The trunk and tail are generators that pause after each block, so that a click need not wait for a picture.
+Activations are (batch, GRID, GRID, channels).
+"""
+
+from collections.abc import Generator, Sequence
+
+import torch
+import torch.nn.functional as F
+from segment_anything.modeling import Sam
+from torch import Tensor
+
+from evermask_registry.backbone import TAIL_BLOCKS, TRUNK_BLOCKS
+from evermask_worker.device import Device
+from evermask_worker.frames import GRID, SIDE
+from evermask_worker.modules.aug_module import Adapter
+from evermask_worker.sam.attention import Attention
+
+
+class Encoder:
+    def __init__(self, sam: Sam, device: Device) -> None:
+        self.device = device
+        self.stock = sam.image_encoder.to(device.place)
+        self.mean = sam.pixel_mean.flatten().to(device.place)
+        self.deviation = sam.pixel_std.flatten().to(device.place)
+        self.attentions = [Attention(block, device) for block in self.stock.blocks]
+        for block in self.stock.blocks:
+            block.mlp.to(device.dtype)
+        patches = self.stock.patch_embed.proj
+        self.patch_weight = patches.weight.permute(0, 2, 3, 1).flatten(1).to(device.dtype)
+        self.places = self.stock.pos_embed + patches.bias
+        self.narrow_weight = self.stock.neck[0].weight.flatten(1)
+        self.stock.neck[2].to(device.dtype, memory_format=torch.channels_last)
+
+    def trunk(self, pixels: Tensor) -> Generator[None, None, tuple[Tensor, Tensor]]:
+        """(batch, SIDE, SIDE, 3) RGB bytes to block 6's output, and its mean: the routing embedding."""
+        normal = ((pixels.to(self.device.place) - self.mean) / self.deviation).to(self.device.dtype)
+        patches = normal.view(len(pixels), GRID, SIDE // GRID, GRID, -1).transpose(2, 3).flatten(3)
+        x = self.places + F.linear(patches, self.patch_weight)
+        for index in TRUNK_BLOCKS:
+            x = self.block(index, x)
+            yield
+        return x.to(self.device.dtype), x.mean((1, 2))
+
+    def tail(self, x: Tensor, adapters: Sequence[Adapter | None]) -> Generator[None, None, Tensor]:
+        """The trunk's output to (batch, GRID, GRID, neck width), each picture with its own module or none.
+
+        This includes the neck's first layer. It is linear, so a module's `U P` can follow it, and what is
+        cached for a late module is a third of the size.
+        """
+        x = x.float()
+        for index in TAIL_BLOCKS:
+            x = self.block(index, x, adapters)
+            yield
+        return F.linear(x, self.narrow_weight)
+
+    def neck(self, narrowed: Tensor, adapter: Adapter | None) -> Tensor:
+        """One picture's tail output to its embedding, `neck(x + U P) + V P`: (GRID, GRID, neck width)."""
+        _, first_norm, convolution, last_norm = self.stock.neck
+        if adapter:
+            narrowed = narrowed + adapter.before_neck(self.narrow_weight)
+        x = normalise(narrowed, first_norm).to(self.device.dtype)
+        x = convolution(x[None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1)[0]
+        x = normalise(x.float(), last_norm)
+        return x + adapter.after_neck() if adapter else x
+
+    def block(self, index: int, x: Tensor, adapters: Sequence[Adapter | None] = ()) -> Tensor:
+        block = self.stock.blocks[index]
+        h = block.norm1(x)
+        x = x + self.attentions[index](h.to(self.device.dtype))
+        for row, adapter in enumerate(adapters):
+            if adapter:
+                x[row] += adapter.branch(index, h[row], block.window_size)
+        x += block.mlp(block.norm2(x).to(self.device.dtype))
+        return x
+
+
+def normalise(x: Tensor, norm: torch.nn.Module) -> Tensor:
+    """Stock SAM's `LayerNorm2d`, on a channels-last tensor and as one kernel."""
+    weights = dict(norm.named_parameters())
+    return F.layer_norm(x, x.shape[-1:], weights["weight"], weights["bias"], eps=1e-6)
