@@ -1,0 +1,1 @@
+"""What people touch: the HTTP server and the command line."""

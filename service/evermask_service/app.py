@@ -1,0 +1,48 @@
+"""The FastAPI app."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic.json_schema import models_json_schema
+
+from evermask.schemas import ImageRequest, Problem, SegmentRequest
+from evermask_service import problems
+from evermask_service.backend import Backend
+from evermask_service.guards import BodyLimit, LocalOnly, is_loopback
+from evermask_service.routes import health, modules, segment
+
+
+class App(FastAPI):
+    def __init__(self) -> None:
+        super().__init__(
+            title="Evermask",
+            summary="Segmentation by one resident SAM, with a domain module chosen for each picture.",
+            version=version("evermask"),
+            docs_url=None,  # these pages load their scripts from other hosts
+            redoc_url=None,
+            responses=problems.RESPONSES,
+            generate_unique_id_function=lambda route: route.name,
+        )
+        for routes in (segment, modules, health):
+            self.include_router(routes.router)
+
+    def openapi(self) -> dict[str, Any]:
+        """FastAPI does not see the bodies that routes read themselves, as either JSON or a form."""
+        document = super().openapi()
+        _, schemas = models_json_schema(
+            [(model, "validation") for model in (SegmentRequest, ImageRequest, Problem)],
+            ref_template="#/components/schemas/{model}",
+        )
+        document["components"]["schemas"] |= schemas["$defs"]
+        return document
+
+
+def create_app(backend: Backend) -> App:
+    app = App()
+    app.state.backend = backend
+    problems.install(app)
+    app.add_middleware(BodyLimit)
+    if is_loopback(backend.settings.host):
+        app.add_middleware(LocalOnly)
+    return app

@@ -1,0 +1,92 @@
+"""What the routes work with: the registry, and the embedded worker once it has loaded."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+from fastapi import Depends, Request
+
+from evermask import limits
+from evermask.errors import Unavailable
+from evermask.schemas import Readiness
+from evermask_registry.registry import Registry
+from evermask_service.settings import Settings
+from evermask_worker.scheduler import ALONE, Lane, Scheduler, at_once
+
+if TYPE_CHECKING:
+    from evermask_worker.worker import Worker
+
+Result = TypeVar("Result")
+log = logging.getLogger("evermask")
+STALL_SECONDS = 30
+"""One step takes a few seconds on the slowest processor. A worker that is stuck this long is hung."""
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.registry = Registry(settings.home.expanduser())
+        self.scheduler = Scheduler(settings.timeout)
+        self._loading: Future[Worker] | None = None
+        # Few threads, because each may hold a full-size picture or mask.
+        self._pixel_threads = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "evermask-pixels")
+
+    def start(self) -> "Future[Worker]":
+        """Load the model in the background, once. `/health` answers meanwhile."""
+        if self._loading is None:
+            self._loading = self.scheduler.submit(Lane.UPKEEP, ALONE, at_once(self._load))
+        return self._loading
+
+    async def worker(self) -> "Worker":
+        """A request that comes early waits for the model."""
+        loading = self.start()
+        if not loading.done():
+            done, _ = await asyncio.wait([asyncio.wrap_future(loading)], timeout=self.settings.timeout)
+            if not done:
+                raise Unavailable("The model is still loading. Try again once /ready answers.")
+            return done.pop().result()
+        return loading.result()
+
+    def readiness(self) -> Readiness:
+        loading = self.start()
+        if not loading.done():
+            raise Unavailable("The model is still loading.")
+        if (stalled := self.scheduler.stalled_for()) > min(STALL_SECONDS, self.settings.timeout or STALL_SECONDS):
+            raise Unavailable(f"The worker has been stuck for {stalled:.0f} s. Restart the server.")
+        model = loading.result().model
+        return Readiness(device=str(model.device), backbone=model.backbone.id)
+
+    async def off_loop(self, function: Callable[..., Result], *arguments: object) -> Result:
+        """Run pixel work on a thread, so that other requests are answered meanwhile."""
+        return await asyncio.wrap_future(self._pixel_threads.submit(function, *arguments))
+
+    def close(self) -> None:
+        self.scheduler.close()
+        self._pixel_threads.shutdown(cancel_futures=True)
+
+    def _load(self) -> "Worker":
+        from evermask_worker.device import choose_device
+        from evermask_worker.sam import checkpoint
+        from evermask_worker.sam.model import Model
+        from evermask_worker.worker import Worker
+
+        settings = self.settings
+        device = choose_device(settings.device, settings.precision)
+        log.info("Loading SAM on %s", device)
+        model = Model(checkpoint.load(settings.checkpoint or checkpoint.download()), device)
+        worker = Worker(model, self.registry, self.scheduler, settings.cache_mb * limits.MIB, settings.batch_size)
+        if not settings.lazy:
+            model.warm_up()
+        log.info("Ready, with the backbone %s", model.backbone.id)
+        return worker
+
+
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+TheBackend = Annotated[Backend, Depends(_backend)]

@@ -1,0 +1,1 @@
+"""The `evermask` command. Heavy imports wait until a command needs them."""

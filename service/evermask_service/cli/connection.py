@@ -1,0 +1,54 @@
+"""A client for a command: of a running server, or of one that lives only as long as the command."""
+
+import hashlib
+import multiprocessing
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evermask_registry.store import Store
+from evermask_service.settings import Settings
+
+if TYPE_CHECKING:
+    from evermask.client import Client
+
+
+@contextmanager
+def connect(url: str | None, settings: Settings) -> Iterator["Client"]:
+    from evermask.client import Client
+
+    if url:
+        with Client(url) as client:
+            yield client
+        return
+    from evermask_service.backend import Backend
+    from evermask_service.server import running
+    from evermask_worker.allocator import keep_freed_memory
+
+    keep_freed_memory()
+    backend = Backend(replace(with_safetensors(settings), port=0, timeout=None, lazy=True))
+    with running(backend) as own_url, Client(own_url) as client:
+        yield client
+
+
+def with_safetensors(settings: Settings) -> Settings:
+    """Meta's checkpoint is a pickle. A child process converts it, once, so that the server never unpickles."""
+    source = settings.checkpoint
+    if source is None or source.suffix.lower() not in (".pth", ".pt", ".bin"):
+        return settings
+    with source.open("rb") as file:
+        name = hashlib.file_digest(file, "sha256").hexdigest()
+    target = settings.home.expanduser() / "checkpoints" / f"{name}.safetensors"
+    if not target.exists():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+            child.submit(_convert, source, target).result()
+    return replace(settings, checkpoint=target)
+
+
+def _convert(source: Path, target: Path) -> None:
+    from evermask_worker.pickles import sam_as_safetensors
+
+    Store(target.parent).create(target.name, sam_as_safetensors(source))

@@ -1,0 +1,146 @@
+"""`evermask modules …`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evermask import limits
+from evermask_service.cli.connection import connect
+from evermask_service.cli.folders import pictures_in, samcl_checkout, spread
+from evermask_service.cli.options import Checkpoint, Home, Url, option
+from evermask_service.settings import Settings
+
+if TYPE_CHECKING:
+    from evermask.schemas import ExamplesReply, ModuleInfo
+
+app = typer.Typer(help="List and change the domain modules.", no_args_is_help=True)
+Name = Annotated[str, typer.Argument(help="The module's name.")]
+Folder = Annotated[Path, typer.Argument(exists=True, file_okay=False)]
+
+
+@app.command("list")
+def list_(
+    retired: Annotated[bool, option("retired", "Include retired modules.")] = False,
+    url: Url = None,
+    home: Home = Settings.home,
+) -> None:
+    """Show every module's versions."""
+    from rich.console import Console
+    from rich.table import Table
+
+    with connect(url, Settings(home)) as client:
+        listing = client.modules(retired=retired)
+    table = Table("Module", "Version", "State", "Form", "Examples", "Created", "Metrics", box=None)
+    for column in table.columns:
+        column.overflow = "fold"
+    for module in listing.modules:
+        for v in module.versions:
+            state = "retired" if not module.active else "active" if v.version == module.active else ""
+            metrics = " ".join(f"{name}={value:.3g}" for name, value in v.metrics.items())
+            table.add_row(module.name, str(v.version), state, v.form, str(v.examples), f"{v.created:%Y-%m-%d}", metrics)
+    Console(markup=False, emoji=False).print(
+        table if listing.modules else "No modules. Every picture goes to plain SAM."
+    )
+    if listing.none_examples:
+        print(f"Plain SAM (none) has {listing.none_examples} examples.")
+
+
+@app.command()
+def push(
+    name: Name,
+    file: Annotated[Path, typer.Argument(help="A module file.", exists=True, dir_okay=False)],
+    examples: Annotated[
+        Path | None, option("examples", "A folder of pictures to route by.", exists=True, file_okay=False)
+    ] = None,
+    url: Url = None,
+    home: Home = Settings.home,
+    checkpoint: Checkpoint = None,
+) -> None:
+    """Upload a module's next version, and activate it."""
+    pictures = _examples(examples) if examples else []
+    with connect(url, Settings(home, checkpoint=checkpoint)) as client:
+        _report(client.push(name, file, pictures))
+
+
+@app.command()
+def pull(
+    name: Annotated[str, typer.Argument(help="NAME for the active version, or NAME@VERSION.")],
+    out: Annotated[Path | None, option("out", "By default, NAME.safetensors.", dir_okay=False)] = None,
+    url: Url = None,
+    home: Home = Settings.home,
+) -> None:
+    """Download a module, with its routing embeddings."""
+    module, at, version = name.partition("@")
+    if at and not version.isdecimal():
+        raise typer.BadParameter(f"The version in {name} must be a number.")
+    with connect(url, Settings(home)) as client:
+        data = client.pull(module, int(version) if at else None)
+    out = out or Path(f"{name}.safetensors")
+    out.write_bytes(data)
+    print(out)
+
+
+@app.command()
+def activate(
+    name: Name, version: int, url: Url = None, home: Home = Settings.home, checkpoint: Checkpoint = None
+) -> None:
+    """Promote a version, roll back to one, or bring back a retired module."""
+    with connect(url, Settings(home, checkpoint=checkpoint)) as client:
+        _report(client.activate(name, version))
+
+
+@app.command()
+def delete(name: Name, url: Url = None, home: Home = Settings.home, checkpoint: Checkpoint = None) -> None:
+    """Retire a module. Its versions are kept."""
+    with connect(url, Settings(home, checkpoint=checkpoint)) as client:
+        client.delete(name)
+    print(f"{name} is retired. `evermask modules activate {name} VERSION` brings it back.")
+
+
+@app.command()
+def examples(
+    name: Annotated[str, typer.Argument(help="A module, or none for plain SAM.")],
+    folder: Folder,
+    replace: Annotated[bool, option("replace", "Drop the earlier examples.")] = False,
+    url: Url = None,
+    home: Home = Settings.home,
+    checkpoint: Checkpoint = None,
+) -> None:
+    """Route pictures like those in a folder to a module."""
+    pictures = _examples(folder)
+    with connect(url, Settings(home, checkpoint=checkpoint)) as client:
+        _report(client.add_examples(name, pictures, replace=replace))
+
+
+@app.command("import")
+def import_(checkout: Folder, url: Url = None, home: Home = Settings.home, checkpoint: Checkpoint = None) -> None:
+    """Convert and upload the modules in a checkout of the SAMCL authors' repository."""
+    checkpoints, pictures = samcl_checkout(checkout)
+    from evermask_worker.pickles import convert_samcl
+
+    files = {name: convert_samcl(path).to_bytes() for name, path in checkpoints.items()}
+    with connect(url, Settings(home, checkpoint=checkpoint)) as client:
+        known = {module.name for module in client.modules().modules}
+        for name, file in files.items():
+            # A module that is already there keeps the examples that it has gathered.
+            _report(client.push(name, file, [] if name in known else pictures[name]))
+        if "none" in pictures:
+            _report(client.add_examples("none", pictures["none"]))
+
+
+def _examples(folder: Path) -> list[Path]:
+    found = pictures_in(folder)
+    pictures = spread(found, limits.EXAMPLES)
+    print(f"Encoding {len(pictures)} of the {len(found)} pictures in {folder}…", file=sys.stderr)
+    return pictures
+
+
+def _report(reply: "ModuleInfo | ExamplesReply") -> None:
+    from evermask.schemas import ModuleInfo
+
+    state = f"@{reply.active} is active" if isinstance(reply, ModuleInfo) else f" has {reply.examples} examples"
+    print(f"{reply.name}{state}.", flush=True)
+    for warning in reply.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)

@@ -1,0 +1,69 @@
+"""What is refused before a route runs."""
+
+import ipaddress
+import re
+from dataclasses import dataclass
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from evermask import limits
+from evermask.errors import Forbidden, TooLarge
+from evermask_service.problems import respond
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+@dataclass
+class LocalOnly:
+    """A browser lets any web page post to loopback, or point its own name there. Neither may drive the server."""
+
+    app: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self.app
+        if scope["type"] == "http":
+            headers = Headers(scope=scope)
+            host, origin = headers.get("host", "localhost"), headers.get("origin")
+            if not is_loopback(re.sub(r":\d+$", "", host)):
+                app = respond(Forbidden("This server is bound to loopback. Call it as localhost or 127.0.0.1."))
+            elif origin not in (None, f"http://{host}"):
+                app = respond(Forbidden("This server does not take requests from other sites' pages."))
+        await app(scope, receive, send)
+
+
+@dataclass
+class BodyLimit:
+    """Counts a body while it streams. Starlette's own limit answers in plain text, not with a problem."""
+
+    app: ASGIApp
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        headers = Headers(scope=scope)
+        limit = _limit(scope["path"], headers)
+        declared, received = int(headers.get("content-length", 0)), 0
+
+        async def counted() -> Message:
+            nonlocal received
+            if declared <= limit:
+                message = await receive()
+                received += len(message.get("body", b""))
+                if received <= limit:
+                    return message
+            raise TooLarge(f"The request is over {limit // limits.MIB} MiB. Send smaller or fewer files.")
+
+        return await self.app(scope, counted, send)
+
+
+def _limit(path: str, headers: Headers) -> int:
+    if not path.startswith("/modules"):
+        return limits.REQUEST_BYTES
+    spooled_to_disk = headers.get("content-type", "").startswith("multipart/") and not path.endswith("/active")
+    return limits.MODULE_REQUEST_BYTES if spooled_to_disk else limits.MIB

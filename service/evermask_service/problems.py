@@ -1,0 +1,70 @@
+"""The one place where an error becomes a status code and an RFC 9457 problem document."""
+
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from evermask.errors import EvermaskError, InvalidInput, Unavailable
+from evermask.schemas import Problem
+
+MEDIA_TYPE = "application/problem+json"
+EXAMPLE = Problem(
+    type=InvalidInput.problem_type(),
+    title=InvalidInput.title,
+    status=InvalidInput.status,
+    detail="There are 2 points and 1 labels. Give one label a point.",
+)
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    "default": {
+        "description": "An error. Its `detail` says what to change.",
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}, "example": dict(EXAMPLE)}},
+    }
+}
+
+
+def install(app: FastAPI) -> None:
+    async def handle(_: Request, error: Exception) -> JSONResponse:
+        return respond(error)
+
+    for kind in (EvermaskError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, handle)
+
+
+def respond(error: BaseException) -> JSONResponse:
+    if isinstance(error, HTTPException):
+        if isinstance(error.__cause__, EvermaskError):  # FastAPI wraps what is raised while it reads a body
+            return respond(error.__cause__)
+        title = HTTPStatus(error.status_code).phrase
+        detail = f"{title}. /openapi.json lists the routes." if error.detail == title else error.detail
+        problem = Problem(type="about:blank", title=title, status=error.status_code, detail=detail)
+        return JSONResponse(dict(problem), problem.status, error.headers, MEDIA_TYPE)
+    if isinstance(error, RequestValidationError):
+        error = InvalidInput(_explain(error.errors()))
+    elif not isinstance(error, EvermaskError):
+        error = EvermaskError("The server failed on this request. Its log has the cause.")
+    # A message may quote the caller's text, and JSON can carry half a surrogate pair that UTF-8 cannot.
+    detail = str(error).encode(errors="replace").decode()
+    problem = Problem(type=error.problem_type(), title=error.title, status=error.status, detail=detail)
+    headers = {"Retry-After": "5"} if isinstance(error, Unavailable) else None
+    return JSONResponse(dict(problem), problem.status, headers, MEDIA_TYPE)
+
+
+def _explain(errors: Sequence[dict[str, Any]]) -> str:
+    sentences = []
+    for error in errors[:3]:
+        place = ".".join(str(part)[:40] for part in error["loc"] if part != "body")
+        message = error["msg"].removeprefix("Value error, ").rstrip(".")
+        if error["type"] == "extra_forbidden":
+            message = "There is no such field"
+        elif "points" in error["loc"]:
+            message += ". Give points as [[x, y], …]"
+        elif "box" in error["loc"]:
+            message += ". Give a box as [x0, y0, x1, y1]"
+        sentences.append(f"{place}: {message}." if place else f"{message}.")
+    return " ".join(sentences)

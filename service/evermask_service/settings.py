@@ -1,0 +1,24 @@
+"""How a server is set up. The command line fills this in from its options and EVERMASK_* variables."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+DeviceName = Literal["auto", "cpu", "cuda"]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path = Path("~/.evermask")
+    host: str = "127.0.0.1"
+    port: int = 8000
+    checkpoint: Path | None = None
+    """A safetensors file or a folder with one. By default, the original SAM ViT-B from Hugging Face."""
+    device: DeviceName = "auto"
+    precision: Precision = "auto"
+    cache_mb: int = 512
+    batch_size: int | None = None
+    timeout: float | None = 120
+    lazy: bool = False
+    """Load the model only if a request needs it, and skip the warm-up: for a command that runs in-process."""
