@@ -67,9 +67,9 @@ class Registry:
     def add_weights(self, file: ModuleFile) -> str:
         return self._add("modules/", replace(file, routing=None).to_bytes())
 
-    def add_examples(self, embeddings: Embeddings) -> Examples:
+    def add_examples(self, embeddings: Embeddings, gap: float) -> Examples:
         data = safetensors.numpy.save({ROUTING: embeddings}, {"format_version": str(FORMAT_VERSION)})
-        return Examples(key=self._add("examples/", data), count=len(embeddings))
+        return Examples(key=self._add("examples/", data), count=len(embeddings), gap=gap)
 
     def embeddings(self, examples: Examples) -> Embeddings:
         return safetensors.numpy.load(self.read(examples.key))[ROUTING].astype(np.float16, copy=False)

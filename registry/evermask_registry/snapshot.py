@@ -26,6 +26,8 @@ class Examples(Record):
 
     key: str
     count: int
+    gap: float
+    """How far one of them may be from its nearest other, as a cosine distance."""
 
 
 class Version(Record):

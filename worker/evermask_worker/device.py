@@ -13,17 +13,12 @@ class Device:
     place: torch.device
     dtype: torch.dtype
     """Of the large matrix products. The residual stream and the norms are always float32."""
-    fused_kernel: bool
+    flash_attention: bool
     """Whether torch's own attention kernel is the fast one here. See `sam.attention`."""
     name: str
 
     def __str__(self) -> str:
         return f"{self.place} ({self.name}) in {str(self.dtype).removeprefix('torch.')}"
-
-    def finish(self) -> None:
-        """Wait until the queued work is done."""
-        if self.place.type == "cuda":
-            torch.cuda.synchronize(self.place)
 
 
 def choose_device(device: str = "auto", precision: str = "auto") -> Device:
@@ -31,12 +26,12 @@ def choose_device(device: str = "auto", precision: str = "auto") -> Device:
     if device == "cuda" and not torch.cuda.is_available():
         raise InvalidInput("CUDA was asked for, but torch finds no CUDA device. Use --device cpu.")
     if device != "cpu" and torch.cuda.is_available():
-        place, name, fused = torch.device("cuda"), torch.cuda.get_device_name(), True
+        place, name, amx = torch.device("cuda"), torch.cuda.get_device_name(), False
         best = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     else:
         has = torch.cpu.get_capabilities()
         place, name = torch.device("cpu"), has.get("cpu_name", platform.machine())
-        fused = bool(has.get("amx_bf16"))
-        best = torch.bfloat16 if fused or has.get("avx512_bf16") else torch.float32
+        amx = bool(has.get("amx_bf16"))
+        best = torch.bfloat16 if amx or has.get("avx512_bf16") else torch.float32
     dtype = best if precision == "auto" else getattr(torch, precision)
-    return Device(place, dtype, fused or dtype == torch.float32, name)
+    return Device(place, dtype, place.type == "cuda" or (amx and dtype == torch.bfloat16), name)

@@ -1,7 +1,6 @@
 """The one decoder of picture files: any common format to upright 8-bit RGB at SAM's size."""
 
 import io
-import warnings
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -52,7 +51,7 @@ def decode(file: bytes) -> Picture:
             return Picture(size, np.array(_rgb(image).resize((SIDE, SIDE), Image.Resampling.BILINEAR)))
     except EvermaskError:
         raise
-    except Image.DecompressionBombError as error:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise TooLarge(f"The image has too many pixels. {SIZE_ADVICE}") from error
     except UnidentifiedImageError as error:
         raise InvalidInput(
@@ -65,7 +64,7 @@ def decode(file: bytes) -> Picture:
 @cache
 def _prepare_pillow() -> None:
     pi_heif.register_heif_opener()
-    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our own limit follows
+    Image.MAX_IMAGE_PIXELS = limits.PICTURE_PIXELS
 
 
 def _upright(image: ImageFile.ImageFile, file: bytes) -> tuple[Image.Image, tuple[int, int]]:

@@ -33,7 +33,7 @@ class Lane(Enum):
     UPKEEP = "upkeep"
 
 
-WEIGHTS = {Lane.CLICK: 6, Lane.TAIL: 4, Lane.TRUNK: 2, Lane.UPKEEP: 2}
+WEIGHTS = {Lane.CLICK: 6, Lane.TAIL: 4, Lane.TRUNK: 3, Lane.UPKEEP: 3}
 
 
 @dataclass(frozen=True)

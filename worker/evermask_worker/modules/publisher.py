@@ -9,9 +9,9 @@ from evermask.schemas import NONE
 from evermask_registry.backbone import Backbone
 from evermask_registry.module_file import Embeddings, ModuleFile
 from evermask_registry.registry import Registry
-from evermask_registry.snapshot import Snapshot
+from evermask_registry.snapshot import Examples, Snapshot
 from evermask_worker.device import Device
-from evermask_worker.modules.domain import merge_examples
+from evermask_worker.modules import domain
 from evermask_worker.modules.selector import ModuleSelector
 from evermask_worker.scheduler import ALONE, Lane, Scheduler
 
@@ -29,7 +29,7 @@ class Publisher:
         given = [embeddings for embeddings in (file.routing, examples) if embeddings is not None]
 
         def change(snapshot: Snapshot) -> Snapshot:
-            stored = self.registry.add_examples(merge_examples(*given)) if given else snapshot.domains.get(name)
+            stored = self._store(*given) if given else snapshot.domains.get(name)
             if stored is None:
                 raise InvalidInput(
                     f"The module file has no routing embeddings, so nothing says which pictures {name} is for. "
@@ -44,7 +44,7 @@ class Publisher:
         def change(snapshot: Snapshot) -> Snapshot:
             earlier = snapshot.examples(name)
             kept = [self.registry.embeddings(earlier)] if earlier and not replace else []
-            return snapshot.with_examples(name, self.registry.add_examples(merge_examples(*kept, examples)))
+            return snapshot.with_examples(name, self._store(*kept, examples))
 
         return await self._publish(change)
 
@@ -53,6 +53,10 @@ class Publisher:
 
     async def retire(self, name: str) -> Snapshot:
         return await self._publish(lambda snapshot: snapshot.with_retired(name))
+
+    def _store(self, *sets: Embeddings) -> Examples:
+        merged = domain.merge(*sets)
+        return self.registry.add_examples(merged, domain.gap(merged))
 
     async def _publish(self, change: Callable[[Snapshot], Snapshot]) -> Snapshot:
         """A writer that loses the race to another process starts again from the winner's snapshot."""

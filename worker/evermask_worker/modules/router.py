@@ -17,8 +17,8 @@ from evermask_registry.registry import Registry
 from evermask_registry.snapshot import Snapshot, Version
 from evermask_worker.cache import Cache
 from evermask_worker.device import Device
+from evermask_worker.modules import domain
 from evermask_worker.modules.aug_module import AugModule
-from evermask_worker.modules.domain import Domain
 from evermask_worker.modules.selector import ModuleSelector
 from evermask_worker.scheduler import ALONE, Lane, Scheduler, at_once
 
@@ -75,17 +75,18 @@ class Router:
             detail = "The picture is most like the examples of plain SAM."
             return Route(Routing(reason="plain", detail=detail, scores=scores))
         examples = domains[name]
-        domain = await self._load(examples.key, lambda: Domain.around(self.registry.embeddings(examples)))
-        distance = domain.distance(embedding)
+        known = await self._load(examples.key, lambda: domain.directions(self.registry.embeddings(examples)))
+        distance = domain.distance(known, embedding)
+        radius = domain.radius(examples.gap, selector_knows_plain=NONE in domains)
         reason: Reason
-        if distance <= domain.radius:
+        if distance <= radius:
             reason, detail = "matched", f"The picture is like the examples of {name}."
         elif fall_back:
             reason = "unfamiliar"
             detail = f"The picture is too far from the examples of {name}, the nearest module, so plain SAM answered."
         else:
             reason, detail = ("nearest", f"The picture is far from the examples of {name}, but no module is nearer.")
-        routing = Routing(reason=reason, detail=detail, scores=scores, distance=distance, radius=domain.radius)
+        routing = Routing(reason=reason, detail=detail, scores=scores, distance=distance, radius=radius)
         return Route(routing) if reason == "unfamiliar" else Route(routing, name, snapshot.version(name))
 
     async def module(self, version: Version) -> AugModule:

@@ -51,8 +51,8 @@ class Decoder:
         first, norm, _, second, _ = self.stock.output_upscaling
         x = F.gelu(normalise(_upscale(cells, first), norm))
         x = F.gelu(_upscale(x, second))
-        logits = (filters @ x.flatten(1, 3).mT).view(len(x), -1, GRID, GRID, 2, 2, 2, 2)
-        return torch.reshape(logits.permute(0, 1, 2, 4, 6, 3, 5, 7), (len(x), -1, LOGITS, LOGITS))
+        logits: Tensor = (filters @ x.flatten(1, 3).mT).view(len(x), -1, GRID, GRID, 2, 2, 2, 2)
+        return logits.permute(0, 1, 2, 4, 6, 3, 5, 7).reshape(len(x), -1, LOGITS, LOGITS)
 
 
 def token_count(prompt: SamPrompt) -> int:

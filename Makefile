@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --constraint constraints.txt
+
+.PHONY: install run test lint openapi bench gpu
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable '.[server,dev]'
+	touch $@
+
+run: install
+	$(BIN)/evermask serve
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+openapi: install
+	$(BIN)/python -c 'import yaml, evermask_service.app as a; print(yaml.safe_dump(a.App().openapi(), sort_keys=False, allow_unicode=True), end="")' > openapi.yaml
+
+bench: install
+	$(PIP) --editable '.[bench]'
+	$(BIN)/python -m bench.speed
+	$(BIN)/python -m bench.model
+	$(BIN)/python -m bench.scale
+	$(BIN)/python -m bench.footprint
+	$(BIN)/python -m bench.accuracy
+
+# For a bare GPU host: installs nothing and uses no network. See docs/benchmarks.md.
+gpu: export PYTHONPATH := client:registry:worker:$(PYTHONPATH)
+gpu:
+	$(PYTHON) -c 'import torch; assert torch.cuda.is_available(), "torch finds no CUDA device"'
+	$(PYTHON) -m pytest tests/model -m gpu
+	$(PYTHON) -m bench.model --device cuda

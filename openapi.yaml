@@ -1,0 +1,1099 @@
+openapi: 3.1.0
+info:
+  title: Evermask
+  summary: Segmentation by one resident SAM, with a domain module chosen for each
+    picture.
+  version: 0.1.0
+paths:
+  /segment:
+    post:
+      tags:
+      - pictures
+      summary: Segment
+      description: Masks for points, a box or an earlier mask, from the module that
+        suits the picture.
+      operationId: segment
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/SegmentRequest'
+            example:
+              image: iVBORw0KGgoAAAANSUhEUgAAABAAAAAMAQAAAABDnAAsAAAAE0lEQVR42mNggAH+D0wMDMgIDgAZzgEKREBzNAAAAABJRU5ErkJggg==
+              points:
+              - - 7
+                - 5
+              - - 1
+                - 1
+              labels:
+              - 1
+              - 0
+              module: auto
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/SegmentRequest'
+            encoding:
+              image:
+                contentType: image/*
+              points:
+                contentType: application/json
+              labels:
+                contentType: application/json
+              box:
+                contentType: application/json
+              mask:
+                contentType: application/json
+              objects:
+                contentType: application/json
+        required: true
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/SegmentReply'
+              example:
+                image_id: 13327b4f1b8dc6b6ce5caf783132c5a566284092c3052ac3dc3ec1f4f767a37c
+                width: 16
+                height: 12
+                module:
+                  name: polyps
+                  version: 1
+                routing:
+                  reason: matched
+                  detail: The picture is like the examples of polyps.
+                  scores:
+                    polyps: 0.97
+                    none: 0.03
+                  distance: 0.01
+                  radius: 0.04
+                timings_ms:
+                  total: 1800
+                  input: 10
+                  trunk: 990
+                  route: 2
+                  tail: 798
+                masks:
+                - object: 0
+                  score: 0.98
+                  box:
+                  - 4
+                  - 3
+                  - 12
+                  - 9
+                  area: 48
+                  rle:
+                    size:
+                    - 12
+                    - 16
+                    counts: c1660000000000000]1
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /images:
+    post:
+      tags:
+      - pictures
+      summary: Encode Image
+      description: Encode and route a picture before its first click.
+      operationId: encode_image
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ImageRequest'
+            example:
+              image: iVBORw0KGgoAAAANSUhEUgAAABAAAAAMAQAAAABDnAAsAAAAE0lEQVR42mNggAH+D0wMDMgIDgAZzgEKREBzNAAAAABJRU5ErkJggg==
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/ImageRequest'
+            encoding:
+              image:
+                contentType: image/*
+        required: true
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ImageReply'
+              example:
+                image_id: 13327b4f1b8dc6b6ce5caf783132c5a566284092c3052ac3dc3ec1f4f767a37c
+                width: 16
+                height: 12
+                module:
+                  name: polyps
+                  version: 1
+                routing:
+                  reason: matched
+                  detail: The picture is like the examples of polyps.
+                  scores:
+                    polyps: 0.97
+                    none: 0.03
+                  distance: 0.01
+                  radius: 0.04
+                timings_ms:
+                  total: 1800
+                  input: 10
+                  trunk: 990
+                  route: 2
+                  tail: 798
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /modules:
+    get:
+      tags:
+      - modules
+      summary: List Modules
+      description: Every module with its versions. Retired ones are listed only on
+        request.
+      operationId: list_modules
+      parameters:
+      - name: retired
+        in: query
+        required: false
+        schema:
+          type: boolean
+          default: false
+          title: Retired
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModuleList'
+              example:
+                modules:
+                - name: polyps
+                  active: 1
+                  versions:
+                  - version: 1
+                    form: late
+                    created: '2027-01-04T09:30:00Z'
+                    examples: 20
+                    metrics: {}
+                  warnings: []
+                none_examples: 30
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+    post:
+      tags:
+      - modules
+      summary: Upload Module
+      description: 'Add the next version of a module. It serves from the next request
+        on.
+
+
+        `examples` are optional if the file carries routing embeddings, or if the
+        module has an active version.'
+      operationId: upload_module
+      requestBody:
+        required: true
+        content:
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/Body_upload_module'
+      responses:
+        '201':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModuleInfo'
+              example:
+                name: polyps
+                active: 1
+                versions:
+                - version: 1
+                  form: late
+                  created: '2027-01-04T09:30:00Z'
+                  examples: 20
+                  metrics: {}
+                warnings: []
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /modules/{name}:
+    get:
+      tags:
+      - modules
+      summary: Get Module
+      description: A module's versions, their metrics, and which is active.
+      operationId: get_module
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Name
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModuleInfo'
+              example:
+                name: polyps
+                active: 1
+                versions:
+                - version: 1
+                  form: late
+                  created: '2027-01-04T09:30:00Z'
+                  examples: 20
+                  metrics: {}
+                warnings: []
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+    delete:
+      tags:
+      - modules
+      summary: Retire Module
+      description: Stop serving a module. Its versions are kept, and activating one
+        brings it back.
+      operationId: retire_module
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Name
+      responses:
+        '204':
+          description: Successful Response
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /modules/{name}/file:
+    get:
+      tags:
+      - modules
+      summary: Download Module
+      description: A version's file, with its routing embeddings. By default, the
+        active version's.
+      operationId: download_module
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Name
+      - name: version
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Version
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/octet-stream: {}
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /modules/{name}/active:
+    put:
+      tags:
+      - modules
+      summary: Activate Version
+      description: Promote a version or roll back to one, together with its examples.
+      operationId: activate_version
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Name
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/Activation'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModuleInfo'
+              example:
+                name: polyps
+                active: 1
+                versions:
+                - version: 1
+                  form: late
+                  created: '2027-01-04T09:30:00Z'
+                  examples: 20
+                  metrics: {}
+                warnings: []
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /modules/{name}/examples:
+    post:
+      tags:
+      - modules
+      summary: Add Examples
+      description: Add pictures to route by, or `replace` the earlier ones. The name
+        `none` stands for plain SAM.
+      operationId: add_examples
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Name
+      requestBody:
+        required: true
+        content:
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/Body_add_examples'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ExamplesReply'
+              example:
+                name: polyps
+                examples: 45
+                warnings: []
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /health:
+    get:
+      tags:
+      - operations
+      summary: Health
+      description: The process is alive. Never waits for the model.
+      operationId: health
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /ready:
+    get:
+      tags:
+      - operations
+      summary: Ready
+      description: The model is loaded and warm, and the worker is not hung. Otherwise
+        503.
+      operationId: ready
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Readiness'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+components:
+  schemas:
+    Activation:
+      properties:
+        version:
+          type: integer
+          minimum: 1.0
+          title: Version
+          examples:
+          - 1
+      additionalProperties: false
+      type: object
+      required:
+      - version
+      title: Activation
+    Body_add_examples:
+      properties:
+        examples:
+          items:
+            type: string
+            format: binary
+            contentMediaType: application/octet-stream
+          type: array
+          title: Examples
+          description: Pictures of the domain, to route by.
+        replace:
+          type: boolean
+          title: Replace
+          default: false
+      type: object
+      required:
+      - examples
+      title: Body_add_examples
+    Body_upload_module:
+      properties:
+        name:
+          type: string
+          title: Name
+        file:
+          type: string
+          format: binary
+          contentMediaType: application/octet-stream
+          title: File
+        examples:
+          anyOf:
+          - items:
+              type: string
+              format: binary
+              contentMediaType: application/octet-stream
+            type: array
+          - type: 'null'
+          title: Examples
+          description: Pictures of the domain, to route by.
+      type: object
+      required:
+      - name
+      - file
+      title: Body_upload_module
+    ExamplesReply:
+      properties:
+        name:
+          type: string
+          title: Name
+        examples:
+          type: integer
+          title: Examples
+          description: How many pictures this domain is now routed by.
+        warnings:
+          items:
+            type: string
+          type: array
+          title: Warnings
+      type: object
+      required:
+      - name
+      - examples
+      - warnings
+      title: ExamplesReply
+    Health:
+      properties:
+        status:
+          type: string
+          const: ok
+          title: Status
+          default: ok
+      type: object
+      title: Health
+    ImageReply:
+      properties:
+        image_id:
+          type: string
+          title: Image Id
+          description: The SHA-256 of the picture's file.
+        width:
+          type: integer
+          title: Width
+        height:
+          type: integer
+          title: Height
+        module:
+          anyOf:
+          - $ref: '#/components/schemas/ModuleRef'
+          - type: 'null'
+          description: Null for plain SAM.
+        routing:
+          $ref: '#/components/schemas/Routing'
+        timings_ms:
+          additionalProperties:
+            type: number
+          type: object
+          title: Timings Ms
+          description: '`total`, and each stage that ran, with its wait.'
+      type: object
+      required:
+      - image_id
+      - width
+      - height
+      - module
+      - routing
+      - timings_ms
+      title: ImageReply
+    Mask:
+      properties:
+        object:
+          type: integer
+          title: Object
+          description: The index of the prompt that this mask answers.
+        score:
+          type: number
+          title: Score
+          description: SAM's estimate of the mask's IoU, from 0 to 1.
+        box:
+          prefixItems:
+          - type: integer
+          - type: integer
+          - type: integer
+          - type: integer
+          type: array
+          maxItems: 4
+          minItems: 4
+          title: Box
+          description: '`[x0, y0, x1, y1]`, ends excluded. Zeros if empty.'
+        area:
+          type: integer
+          title: Area
+          description: In pixels.
+        rle:
+          anyOf:
+          - $ref: '#/components/schemas/Rle'
+          - type: 'null'
+        png:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Png
+          description: Base64; 0 and 255.
+        polygon:
+          anyOf:
+          - items:
+              items:
+                type: integer
+              type: array
+            type: array
+          - type: 'null'
+          title: Polygon
+          description: 'As in COCO: `[x, y, x, y, …]` for each part, along pixel edges,
+            with holes cut out.'
+      type: object
+      required:
+      - object
+      - score
+      - box
+      - area
+      title: Mask
+    ModuleInfo:
+      properties:
+        name:
+          type: string
+          title: Name
+        active:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Active
+          description: The version that serves. Null once the module is retired.
+        versions:
+          items:
+            $ref: '#/components/schemas/VersionInfo'
+          type: array
+          title: Versions
+        warnings:
+          items:
+            type: string
+          type: array
+          title: Warnings
+      type: object
+      required:
+      - name
+      - active
+      - versions
+      - warnings
+      title: ModuleInfo
+    ModuleList:
+      properties:
+        modules:
+          items:
+            $ref: '#/components/schemas/ModuleInfo'
+          type: array
+          title: Modules
+        none_examples:
+          type: integer
+          title: None Examples
+          description: How many pictures stand for plain SAM in routing.
+      type: object
+      required:
+      - modules
+      - none_examples
+      title: ModuleList
+    ModuleRef:
+      properties:
+        name:
+          type: string
+          title: Name
+        version:
+          type: integer
+          title: Version
+      type: object
+      required:
+      - name
+      - version
+      title: ModuleRef
+    Readiness:
+      properties:
+        status:
+          type: string
+          const: ready
+          title: Status
+          default: ready
+        device:
+          type: string
+          title: Device
+          examples:
+          - cpu (AMD EPYC) in bfloat16
+        backbone:
+          type: string
+          title: Backbone
+          description: What a module file must state to fit this server's SAM.
+      type: object
+      required:
+      - device
+      - backbone
+      title: Readiness
+    Rle:
+      additionalProperties: false
+      description: 'A mask in COCO''s run-length encoding: runs go down the columns,
+        background first.'
+      properties:
+        size:
+          description: Height, then width.
+          maxItems: 2
+          minItems: 2
+          prefixItems:
+          - type: integer
+          - type: integer
+          title: Size
+          type: array
+        counts:
+          anyOf:
+          - type: string
+          - items:
+              type: integer
+            type: array
+          description: COCO's compressed text, or the runs themselves.
+          title: Counts
+      required:
+      - size
+      - counts
+      title: Rle
+      type: object
+    Routing:
+      properties:
+        reason:
+          type: string
+          enum:
+          - requested
+          - matched
+          - nearest
+          - plain
+          - unfamiliar
+          - no_modules
+          title: Reason
+          description: Why this module, or plain SAM, answered. See docs/routing.md.
+        detail:
+          type: string
+          title: Detail
+          description: The reason in a sentence.
+        scores:
+          additionalProperties:
+            type: number
+          type: object
+          title: Scores
+          description: The selector's five likeliest domains, best first.
+          default: {}
+        distance:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Distance
+          description: Cosine distance to the chosen domain's nearest example.
+        radius:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Radius
+          description: The largest distance that this domain accepts.
+      type: object
+      required:
+      - reason
+      - detail
+      title: Routing
+    SegmentReply:
+      properties:
+        image_id:
+          type: string
+          title: Image Id
+          description: The SHA-256 of the picture's file.
+        width:
+          type: integer
+          title: Width
+        height:
+          type: integer
+          title: Height
+        module:
+          anyOf:
+          - $ref: '#/components/schemas/ModuleRef'
+          - type: 'null'
+          description: Null for plain SAM.
+        routing:
+          $ref: '#/components/schemas/Routing'
+        timings_ms:
+          additionalProperties:
+            type: number
+          type: object
+          title: Timings Ms
+          description: '`total`, and each stage that ran, with its wait.'
+        masks:
+          items:
+            $ref: '#/components/schemas/Mask'
+          type: array
+          title: Masks
+      type: object
+      required:
+      - image_id
+      - width
+      - height
+      - module
+      - routing
+      - timings_ms
+      - masks
+      title: SegmentReply
+    VersionInfo:
+      properties:
+        version:
+          type: integer
+          title: Version
+        form:
+          type: string
+          title: Form
+        created:
+          type: string
+          format: date-time
+          title: Created
+        examples:
+          type: integer
+          title: Examples
+          description: How many pictures this version is routed by.
+        metrics:
+          additionalProperties:
+            type: number
+          type: object
+          title: Metrics
+      type: object
+      required:
+      - version
+      - form
+      - created
+      - examples
+      - metrics
+      title: VersionInfo
+    ImageRequest:
+      additionalProperties: false
+      properties:
+        image:
+          anyOf:
+          - type: string
+          - format: binary
+            type: string
+          - type: 'null'
+          default: null
+          description: 'The picture''s file: base64 in JSON, or a multipart file.'
+          title: Image
+        image_id:
+          anyOf:
+          - maxLength: 128
+            type: string
+          - type: 'null'
+          default: null
+          description: From an earlier reply, in place of `image`.
+          title: Image Id
+        module:
+          default: auto
+          description: '`auto`, `nearest` (never fall back to plain SAM), `none`,
+            `NAME` or `NAME@VERSION`.'
+          maxLength: 80
+          title: Module
+          type: string
+      title: ImageRequest
+      type: object
+    Problem:
+      description: An RFC 9457 problem document.
+      properties:
+        type:
+          title: Type
+          type: string
+        title:
+          title: Title
+          type: string
+        status:
+          title: Status
+          type: integer
+        detail:
+          description: What to change.
+          title: Detail
+          type: string
+      required:
+      - type
+      - title
+      - status
+      - detail
+      title: Problem
+      type: object
+    Prompt:
+      additionalProperties: false
+      description: 'What marks one object: any of points, a box and an earlier mask.'
+      properties:
+        points:
+          anyOf:
+          - items:
+              maxItems: 2
+              minItems: 2
+              prefixItems:
+              - type: number
+              - type: number
+              type: array
+            maxItems: 256
+            type: array
+          - type: 'null'
+          default: null
+          description: '`[[x, y], …]` in pixels.'
+          title: Points
+        labels:
+          anyOf:
+          - items:
+              enum:
+              - 0
+              - 1
+              type: integer
+            maxItems: 256
+            type: array
+          - type: 'null'
+          default: null
+          description: For each point, 1 (object, the default) or 0 (background).
+          title: Labels
+        box:
+          anyOf:
+          - maxItems: 4
+            minItems: 4
+            prefixItems:
+            - type: number
+            - type: number
+            - type: number
+            - type: number
+            type: array
+          - type: 'null'
+          default: null
+          description: '`[x0, y0, x1, y1]` in pixels.'
+          title: Box
+        mask:
+          anyOf:
+          - $ref: '#/components/schemas/Rle'
+          - type: 'null'
+          default: null
+          description: An earlier mask to refine.
+      title: Prompt
+      type: object
+    SegmentRequest:
+      additionalProperties: false
+      properties:
+        image:
+          anyOf:
+          - type: string
+          - format: binary
+            type: string
+          - type: 'null'
+          default: null
+          description: 'The picture''s file: base64 in JSON, or a multipart file.'
+          title: Image
+        image_id:
+          anyOf:
+          - maxLength: 128
+            type: string
+          - type: 'null'
+          default: null
+          description: From an earlier reply, in place of `image`.
+          title: Image Id
+        module:
+          default: auto
+          description: '`auto`, `nearest` (never fall back to plain SAM), `none`,
+            `NAME` or `NAME@VERSION`.'
+          maxLength: 80
+          title: Module
+          type: string
+        points:
+          anyOf:
+          - items:
+              maxItems: 2
+              minItems: 2
+              prefixItems:
+              - type: number
+              - type: number
+              type: array
+            maxItems: 256
+            type: array
+          - type: 'null'
+          default: null
+          description: '`[[x, y], …]` in pixels.'
+          title: Points
+        labels:
+          anyOf:
+          - items:
+              enum:
+              - 0
+              - 1
+              type: integer
+            maxItems: 256
+            type: array
+          - type: 'null'
+          default: null
+          description: For each point, 1 (object, the default) or 0 (background).
+          title: Labels
+        box:
+          anyOf:
+          - maxItems: 4
+            minItems: 4
+            prefixItems:
+            - type: number
+            - type: number
+            - type: number
+            - type: number
+            type: array
+          - type: 'null'
+          default: null
+          description: '`[x0, y0, x1, y1]` in pixels.'
+          title: Box
+        mask:
+          anyOf:
+          - $ref: '#/components/schemas/Rle'
+          - type: 'null'
+          default: null
+          description: An earlier mask to refine.
+        objects:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/Prompt'
+            maxItems: 256
+            minItems: 1
+            type: array
+          - type: 'null'
+          default: null
+          description: Several prompts, instead of one.
+          title: Objects
+        multimask:
+          default: false
+          description: Return SAM's three candidates for each object, best first.
+          title: Multimask
+          type: boolean
+        format:
+          default: rle
+          enum:
+          - rle
+          - png
+          - polygon
+          title: Format
+          type: string
+      title: SegmentRequest
+      type: object

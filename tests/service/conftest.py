@@ -1,0 +1,69 @@
+import itertools
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import httpx
+import pytest
+
+import evermask
+from bench.synthetic import random_domain, random_module_file
+from evermask_service.backend import Backend
+from evermask_service.server import running
+from evermask_service.settings import Settings
+
+
+@dataclass
+class Server:
+    """A real uvicorn with the tiny SAM, on a thread of this process so that tests can look inside."""
+
+    url: str
+    backend: Backend
+    client: evermask.Client
+    http: httpx.Client
+
+    @property
+    def encoder(self):
+        return self.backend.start().result().model.encoder
+
+    def blocks_run(self):
+        """A list that gains the batch size of each transformer block that runs from now on."""
+        runs = []
+        for block in self.encoder.stock.blocks:
+            block.norm1.register_forward_hook(lambda _, __, out: runs.append(len(out)))
+        return runs
+
+
+@pytest.fixture
+def start(tiny_checkpoint, tmp_path):
+    homes = (tmp_path / f"home{number}" for number in itertools.count())
+    with ExitStack() as stack:
+
+        def start(**changes):
+            usual = {"home": next(homes), "port": 0, "checkpoint": tiny_checkpoint, "device": "cpu", "lazy": True}
+            backend = Backend(Settings(**usual | changes))
+            url = stack.enter_context(running(backend))
+            http = stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
+            return Server(url, backend, stack.enter_context(evermask.Client(url)), http)
+
+        yield start
+
+
+@pytest.fixture
+def server(start):
+    return start()
+
+
+@pytest.fixture
+def client(server):
+    return server.client
+
+
+@pytest.fixture
+def module(backbone):
+    """Makes module files. They carry routing embeddings unless `routed` is off."""
+
+    def module(form="late", seed=0, routed=True):
+        routing = random_domain(backbone.width, seed, 20) if routed else None
+        return random_module_file(backbone, form, seed, routing).to_bytes()
+
+    return module
