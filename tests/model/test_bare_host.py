@@ -4,8 +4,11 @@ from pathlib import Path
 
 WITHOUT_WEB_PACKAGES = """
 import sys
-for name in "fastapi starlette uvicorn pydantic httpx typer cachetools pycocotools pi_heif cv2 huggingface_hub".split():
-    sys.modules[name] = None
+from importlib.machinery import PathFinder
+
+ABSENT = "fastapi starlette uvicorn pydantic httpx typer cachetools pycocotools pi_heif cv2 huggingface_hub".split()
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name in ABSENT else find(name, *rest)
 """
 
 
