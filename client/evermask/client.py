@@ -3,18 +3,18 @@
 import json
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 import httpx
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, ValidationError
 
 from evermask import masks
-from evermask.errors import EvermaskError, ImageNotHeld, InvalidInput, Unavailable, error_class
+from evermask.errors import EvermaskError, ImageNotHeld, InvalidInput, TimedOut, Unavailable, error_class
 from evermask.pictures import Source, file_bytes, picture_id
 from evermask.schemas import (
     AUTO,
@@ -68,7 +68,7 @@ class Client:
         labels: ArrayLike | None = None,
         *,
         box: ArrayLike | None = None,
-        mask: Mask | Rle | NDArray[Any] | None = None,
+        mask: Mask | Rle | ArrayLike | None = None,
         objects: Sequence[Prompt | dict[str, Any]] | None = None,
         module: str = AUTO,
         multimask: bool = False,
@@ -91,7 +91,7 @@ class Client:
     def module(self, name: str) -> ModuleInfo:
         return ModuleInfo.model_validate_json(self._call("GET", _path(name)).content)
 
-    def push(self, name: str, file: str | Path | bytes, examples: Sequence[Source] = ()) -> ModuleInfo:
+    def push(self, name: str, file: str | Path | bytes, examples: Iterable[Source] = ()) -> ModuleInfo:
         """Upload a module file as the next version of `name`, and make it the active one."""
         files = [("file", ("module.safetensors", file_bytes(file))), *_examples(examples)]
         return ModuleInfo.model_validate_json(self._call("POST", "modules", data={"name": name}, files=files).content)
@@ -109,7 +109,7 @@ class Client:
         """Retire a module. Its versions are kept."""
         self._call("DELETE", _path(name))
 
-    def add_examples(self, name: str, examples: Sequence[Source], *, replace: bool = False) -> ExamplesReply:
+    def add_examples(self, name: str, examples: Iterable[Source], *, replace: bool = False) -> ExamplesReply:
         """Route pictures like these to `name`, or to plain SAM if that is `none`."""
         reply = self._call("POST", _path(name, "examples"), data={"replace": replace}, files=_examples(examples))
         return ExamplesReply.model_validate_json(reply.content)
@@ -133,6 +133,8 @@ class Client:
     def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
         try:
             reply = self._http.request(method, path, **options)
+        except httpx.ReadTimeout as error:
+            raise TimedOut(f"No reply within the client's timeout of {self._http.timeout.read} s.") from error
         except httpx.TransportError as error:
             raise Unavailable(f"No answer from {self._http.base_url} ({error}). Is Evermask running there?") from error
         if reply.is_success:
@@ -149,18 +151,25 @@ def _prompt(fields: dict[str, Any]) -> dict[str, Any]:
     mask = fields.get("mask")
     if isinstance(mask, Mask):
         mask = mask.rle or mask.to_numpy()
-    if isinstance(mask, np.ndarray):
-        mask = {"size": mask.shape, "counts": masks.to_rle(mask != 0)}
+    if not isinstance(mask, Rle | dict | None):
+        values = np.asarray(mask)
+        if values.ndim < 2 or values.size != values.shape[-2] * values.shape[-1]:
+            raise InvalidInput(f"A mask is one (height, width) array. This one has the shape {values.shape}.")
+        mask = {"size": values.shape[-2:], "counts": masks.to_rle(values.reshape(values.shape[-2:]) > 0)}
     return {name: value for name, value in {**fields, "mask": mask}.items() if value is not None}
 
 
 def _json(value: object) -> str:
-    return json.dumps(value, default=lambda v: v.model_dump() if isinstance(v, BaseModel) else v.tolist())
+    return json.dumps(value, default=lambda v: v.model_dump() if isinstance(v, BaseModel) else np.asarray(v).tolist())
 
 
-def _examples(sources: Sequence[Source]) -> list[File]:
-    names = (Path(s).name if isinstance(s, str | Path) else f"example {i}" for i, s in enumerate(sources))
-    return [("examples", (name, file_bytes(source))) for name, source in zip(names, sources, strict=True)]
+def _examples(sources: Iterable[Source]) -> list[File]:
+    if isinstance(sources, str | bytes | Path):
+        raise InvalidInput("Give examples as a list of pictures, such as Path(folder).glob('*.jpg').")
+    return [
+        ("examples", (Path(source).name if isinstance(source, str | Path) else f"example {index}", file_bytes(source)))
+        for index, source in enumerate(sources)
+    ]
 
 
 def _path(name: str, *rest: str) -> str:

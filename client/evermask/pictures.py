@@ -6,12 +6,13 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from evermask.errors import InvalidInput
 
-Source = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
+Source = str | os.PathLike[str] | bytes | io.BufferedIOBase | Image.Image | NDArray[Any]
 
 
 def picture_id(file: bytes) -> str:
@@ -20,14 +21,16 @@ def picture_id(file: bytes) -> str:
 
 
 def file_bytes(source: Source) -> bytes:
-    if isinstance(source, bytes):
-        return source
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if isinstance(source, io.IOBase):
+        return bytes(source.read())
     if isinstance(source, str | os.PathLike):
         try:
             return Path(source).read_bytes()
         except OSError as error:
             raise InvalidInput(f"Cannot read {source}: {error.strerror}.") from error
-    image = ImageOps.exif_transpose(source) if isinstance(source, Image.Image) else _from_array(source)
+    image = ImageOps.exif_transpose(source) if isinstance(source, Image.Image) else _from_array(np.asarray(source))
     if image.has_transparency_data:
         image = image.convert("RGBA")
     file = io.BytesIO()
@@ -36,10 +39,11 @@ def file_bytes(source: Source) -> bytes:
 
 
 def _from_array(array: NDArray[Any]) -> Image.Image:
-    try:
+    if array.size and array.dtype == np.uint8 and (array.ndim == 2 or array.shape[2:] in ((3,), (4,))):
         return Image.fromarray(array)
-    except (TypeError, ValueError) as error:
-        raise InvalidInput(
-            f"An array of {array.dtype} with the shape {array.shape} is not a picture. "
-            "Give (height, width) grey values, or (height, width, 3 or 4) RGB(A) as uint8."
-        ) from error
+    if array.size and array.dtype.kind in "biuf" and array.ndim == 2:
+        return Image.fromarray(array.astype(np.float32))
+    raise InvalidInput(
+        f"An array of {array.dtype} with the shape {array.shape} is not a picture. "
+        "Give (height, width) grey values, or (height, width, 3 or 4) RGB(A) as uint8."
+    )

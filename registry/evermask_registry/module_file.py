@@ -133,7 +133,7 @@ def _metrics(text: str) -> dict[str, float]:
         metrics = {name: float(value) for name, value in json.loads(text).items() if name.encode()}
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise problem from error
-    if len(text) > 4096 or not all(map(math.isfinite, metrics.values())):
+    if len(json.dumps(metrics)) > 4096 or not all(map(math.isfinite, metrics.values())):  # as it will be stored
         raise problem
     return metrics
 

@@ -1,9 +1,11 @@
 """A request about a picture, read from JSON or from a form into the same model."""
 
-import base64
+import asyncio
 from typing import Any, TypeVar
 
-from fastapi import Request
+import numpy as np
+import pybase64
+from fastapi import Depends, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from pydantic_core import from_json
@@ -22,7 +24,7 @@ async def read_body(request: Request, model: type[Body]) -> tuple[Body, bytes | 
     """The fields, and the picture's file if one was sent."""
     media_type = request.headers.get("content-type", "application/json").partition(";")[0].strip().lower()
     if media_type == "application/json":
-        fields = _parse_json("The body", await request.body())
+        fields = await _parse_json("The body", b"".join([part async for part in request.stream()]))
     elif media_type in FORMS:
         fields = await _form_fields(request)
     else:
@@ -31,7 +33,8 @@ async def read_body(request: Request, model: type[Body]) -> tuple[Body, bytes | 
         body = model.model_validate(fields)
     except ValidationError as error:
         raise RequestValidationError(error.errors(include_input=False)) from error
-    return body, _from_base64(body.image) if isinstance(body.image, str) else body.image
+    file, body.image = body.image, None  # base64 is not held while the request waits
+    return body, await asyncio.to_thread(_from_base64, file) if isinstance(file, str) else file
 
 
 def describe(model: type[ImageRequest], example: dict[str, Any]) -> dict[str, Any]:
@@ -45,9 +48,19 @@ def describe(model: type[ImageRequest], example: dict[str, Any]) -> dict[str, An
     return {"requestBody": {"required": True, "content": content}}
 
 
+def only_fields(*names: str) -> Any:
+    """A dependency that refuses a form's unknown fields, which FastAPI would drop without a word."""
+
+    async def check(request: Request) -> None:
+        if unknown := sorted((await request.form()).keys() - set(names)):
+            raise InvalidInput(f"There is no field {unknown[0][:40]}. The fields are {', '.join(names)}.")
+
+    return Depends(check)
+
+
 async def _form_fields(request: Request) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    async with request.form(max_files=16, max_fields=16, max_part_size=limits.REQUEST_BYTES) as form:
+    async with request.form(max_files=16, max_fields=16, max_part_size=limits.TEXT_BYTES) as form:
         for name, value in form.multi_items():
             if name.lstrip().startswith("{"):
                 raise UnsupportedMedia("The body looks like JSON. Send it with Content-Type: application/json.")
@@ -55,14 +68,15 @@ async def _form_fields(request: Request) -> dict[str, Any]:
                 raise InvalidInput(f"The field {name[:40]} is given twice. Give it once.")
             content = await value.read() if isinstance(value, UploadFile) else value
             if name in JSON_FIELDS:
-                fields[name] = _parse_json(name, content if isinstance(content, bytes) else content.encode())
+                fields[name] = await _parse_json(name, content if isinstance(content, bytes) else content.encode())
             else:
                 fields[name] = content
     return fields
 
 
-def _parse_json(what: str, text: bytes) -> object:
-    if text.count(b",") > limits.JSON_VALUES:  # parsed, each would take tens of bytes
+async def _parse_json(what: str, text: bytes) -> object:
+    # Parsed, each value would take tens of bytes.
+    if len(text) > limits.JSON_VALUES and await asyncio.to_thread(_commas, text) > limits.JSON_VALUES:
         raise TooLarge(f"{what} holds over {limits.JSON_VALUES:,} values. Send masks' counts as compressed text.")
     try:
         return from_json(text.removeprefix(b"\xef\xbb\xbf"))
@@ -70,8 +84,15 @@ def _parse_json(what: str, text: bytes) -> object:
         raise InvalidInput(f"{what} is not valid JSON: {error}.") from error
 
 
+def _commas(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(",")))  # unlike bytes.count, frees the GIL
+
+
 def _from_base64(text: str) -> bytes:
+    encoded = text[text.find(",", 0, 200) + 1 :]  # after any `data:…,`
     try:
-        return base64.b64decode(text.rpartition(",")[2] + "==", altchars=b"-_")  # after any `data:…,`
+        return pybase64.b64decode("".join(encoded.split()), validate=True)
     except ValueError as error:
-        raise InvalidInput(f"The image is not base64 ({error}). Send the file's bytes, not its name.") from error
+        raise InvalidInput(
+            f"The image is not standard base64 ({error}). Send the file, not its name: with curl, image=@FILE."
+        ) from error

@@ -57,13 +57,13 @@ class BodyLimit:
                 received += len(message.get("body", b""))
                 if received <= limit:
                     return message
-            raise TooLarge(f"The request is over {limit // limits.MIB} MiB. Send smaller or fewer files.")
+            raise TooLarge(f"The request is over {limit // limits.MIB} MiB. Send smaller or fewer files, as multipart.")
 
         return await self.app(scope, counted, send)
 
 
 def _limit(path: str, headers: Headers) -> int:
+    spooled_to_disk = headers.get("content-type", "").lower().startswith("multipart/")
     if not path.startswith("/modules"):
-        return limits.REQUEST_BYTES
-    spooled_to_disk = headers.get("content-type", "").startswith("multipart/") and not path.endswith("/active")
-    return limits.MODULE_REQUEST_BYTES if spooled_to_disk else limits.MIB
+        return limits.REQUEST_BYTES if spooled_to_disk else limits.TEXT_BYTES
+    return limits.MODULE_REQUEST_BYTES if spooled_to_disk and not path.endswith("/active") else limits.MIB

@@ -62,6 +62,10 @@ def _explain(errors: Sequence[dict[str, Any]]) -> str:
         message = error["msg"].removeprefix("Value error, ").rstrip(".")
         if error["type"] == "extra_forbidden":
             message = "There is no such field"
+        elif error["type"] in ("json_invalid", "model_attributes_type"):
+            place, message = "", "Send a JSON object, with Content-Type: application/json"
+        elif "UploadFile" in message:
+            message = "Send the file, not its name: with curl, @FILE"
         elif "points" in error["loc"]:
             message += ". Give points as [[x, y], …]"
         elif "box" in error["loc"]:

@@ -1,6 +1,7 @@
 """Running the app on uvicorn: in the foreground, or beside the caller on a thread."""
 
 import logging
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -26,22 +27,16 @@ def serve(settings: Settings) -> None:
     if not is_loopback(settings.host):
         log.warning("Anyone who can reach %s can use this server and change its modules.", settings.host)
     with closing(Backend(settings)) as backend:
-        server = _server(backend)
-
-        def stop_if_failed(loading: Future[Any]) -> None:
-            server.should_exit |= loading.exception() is not None
-
-        loading = backend.start()
-        loading.add_done_callback(stop_if_failed)
+        server = _Server(backend)
         server.run()
-        if loading.done():
-            loading.result()
+        if server.failure:
+            raise server.failure
 
 
 @contextmanager
 def running(backend: Backend) -> Iterator[str]:
     """Serve on a thread, and give the URL. Port 0 takes a free one."""
-    server = _server(backend)
+    server = _Server(backend)
     thread = threading.Thread(target=server.run, name="evermask-http", daemon=True)
     with closing(backend):
         thread.start()
@@ -56,14 +51,27 @@ def running(backend: Backend) -> Iterator[str]:
             thread.join()
 
 
-def _server(backend: Backend) -> uvicorn.Server:
-    settings = backend.settings
-    config = uvicorn.Config(
-        create_app(backend),
-        settings.host,
-        settings.port,
-        log_config=None,
-        timeout_keep_alive=75,  # longer than clients keep an idle connection, so that none is closed under them
-        timeout_graceful_shutdown=30,
-    )
-    return uvicorn.Server(config)
+class _Server(uvicorn.Server):
+    """Loads the model once it is listening, so that a busy port is reported before the slow part."""
+
+    def __init__(self, backend: Backend) -> None:
+        config = uvicorn.Config(
+            create_app(backend),
+            backend.settings.host,
+            backend.settings.port,
+            log_config=None,
+            timeout_keep_alive=75,  # longer than clients keep an idle connection, so none is closed under them
+            timeout_graceful_shutdown=30,
+        )
+        super().__init__(config)
+        self.backend = backend
+        self.failure: BaseException | None = None
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if not self.backend.settings.lazy:
+            self.backend.start().add_done_callback(self._stop_if_failed)
+
+    def _stop_if_failed(self, loading: Future[Any]) -> None:
+        self.failure = loading.exception()
+        self.should_exit |= self.failure is not None

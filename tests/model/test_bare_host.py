@@ -8,7 +8,7 @@ from importlib.machinery import PathFinder
 
 ABSENT = "fastapi starlette uvicorn pydantic httpx typer cachetools pycocotools pi_heif cv2 huggingface_hub".split()
 find = PathFinder.find_spec
-PathFinder.find_spec = lambda name, *rest: None if name in ABSENT else find(name, *rest)
+PathFinder.find_spec = classmethod(lambda _, name, *rest: None if name in ABSENT else find(name, *rest))
 """
 
 

@@ -55,6 +55,7 @@ def test_a_file_reads_back_as_written_and_has_one_checksum(form, examples, metri
         (altered(form="released"), "needs the tensors LN1.10.bias"),
         (altered(metrics='{"iou": NaN}'), "metrics"),
         (altered(metrics="[1]"), "metrics"),
+        (altered(metrics="{" + ",".join(f'"{n}":1' for n in range(450)) + "}"), "under 4 KB"),
         (altered({"U.bias": None}), "needs the tensors U.bias"),
         (altered({"W.bias": np.ones(1, "f4")}), "W.bias are no part"),
         (altered({"A.weight": np.ones((16, 10), "f4")}), r"A.weight has the shape \[16, 10\]. It must be \[10, 16\]"),

@@ -93,6 +93,12 @@ def test_a_stopped_server_is_reported_by_its_address(run, tiny_checkpoint):
     assert f"No answer from {url}" in run("modules list", fails=True, url=url)
 
 
+def test_a_busy_port_is_reported_before_the_model_loads(run, server):
+    output = run(f"serve --port {server.http.base_url.port}", fails=True)
+    assert "address already in use" in output
+    assert "Loading" not in output
+
+
 def test_import_refuses_a_checkpoint_that_would_run_code(run, tmp_path):
     class Payload:
         def __reduce__(self):
@@ -106,8 +112,14 @@ def test_import_refuses_a_checkpoint_that_would_run_code(run, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_masks_and_hidden_files_are_not_taken_as_examples(tmp_path):
-    for name in ("train/Images/a.JPG", "train/Images/._a.JPG", "train/Images/notes.txt", "train/masks/a.png"):
+def test_masks_test_sets_and_hidden_files_are_not_taken_as_examples(tmp_path):
+    for name in (
+        "train/Images/a.JPG",
+        "train/Images/._a.JPG",
+        "train/Images/notes.txt",
+        "train/masks/a.png",
+        "test/images/b.png",
+    ):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     assert pictures_in(tmp_path) == pictures_in(tmp_path / "train/Images") == [tmp_path / "train/Images/a.JPG"]

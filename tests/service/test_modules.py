@@ -1,6 +1,8 @@
+import asyncio
 import gc
 import shutil
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +14,7 @@ from safetensors.torch import save_file
 
 import evermask
 from bench.synthetic import TINY, random_module_file, random_sam
+from evermask_registry.registry import SELECTORS_KEPT
 from evermask_worker.modules import router
 from evermask_worker.modules.selector import ModuleSelector
 from tests.drawing import tinted
@@ -73,7 +76,7 @@ def test_examples_are_rolled_back_with_their_version(client, module):
 
 def test_examples_can_be_added_and_replaced_and_too_few_draw_a_warning(client, module):
     assert "too few examples (3)" in client.push("m", module(routed=False), examples("red")).warnings[0]
-    added = client.add_examples("m", examples("red") + examples("blue", 12))
+    added = client.add_examples("m", iter(examples("red") + examples("blue", 12)))
     assert (added.examples, added.warnings) == (15, [])
     assert (ask(client)[0], ask(client, BLUE)[0]) == ("m@1", "m@1")
     assert client.add_examples("m", examples("blue"), replace=True).examples == 3
@@ -171,17 +174,51 @@ def test_modules_come_and_go_under_traffic_without_a_failure(client, module):
     assert {mask for future in running for _, mask in future.result()} == {mask for _, mask in answers}
 
 
-def test_two_hundred_upload_use_and_delete_cycles_hold_no_more_memory(start, module, monkeypatch):
+def test_a_request_that_waits_through_many_changes_is_still_routed(server, module, monkeypatch):
+    client, worker = server.client, server.backend.start().result()
+    client.push("m", module(routed=False), examples("red"))
+    waiting, changed, encode = threading.Event(), threading.Event(), worker._encode
+
+    async def queued(*arguments):
+        waiting.set()
+        await asyncio.to_thread(changed.wait, 120)
+        return await encode(*arguments)
+
+    monkeypatch.setattr(worker, "_encode", queued)
+    with ThreadPoolExecutor(1) as caller:
+        answer = caller.submit(ask, client)
+        assert waiting.wait(60)
+        for seed in range(SELECTORS_KEPT + 2):
+            client.push("other", module(seed=seed))
+        changed.set()
+    assert answer.result()[0] == "m@1"
+
+
+def test_a_lost_selector_is_made_again_by_any_change(start, module, tmp_path):
+    start(home=tmp_path).client.push("m", module(routed=False), examples("red"))
+    shutil.rmtree(tmp_path / "registry" / "selectors")
+    client = start(home=tmp_path).client
+    with pytest.raises(evermask.StorageFailure, match="selectors"):
+        ask(client)
+    client.activate("m", 1)
+    assert ask(client)[0] == "m@1"
+
+
+def test_two_hundred_upload_use_and_delete_cycles_hold_no_more_memory(start, module, monkeypatch, request):
     monkeypatch.setattr(router, "CACHE_BYTES", 100_000)
     client, held = start(cache_mb=2).client, []
+    request.addfinalizer(tracemalloc.stop)
     for cycle in range(200):
         client.push("m", module(seed=cycle))
         assert ask(client, module="nearest")[0] == f"m@{cycle + 1}"
         client.delete("m")
-        if cycle in (19, 199):
+        if cycle == 19:
+            tracemalloc.start()
+        if cycle in (39, 199):
             gc.collect()
-            held.append(sum(item.nbytes for item in gc.get_objects() if type(item) is torch.Tensor))
-    assert held[1] <= held[0] + 50_000
+            tensors = sum(item.nbytes for item in gc.get_objects() if type(item) is torch.Tensor)
+            held.append(tensors + tracemalloc.get_traced_memory()[0])
+    assert (held[1] - held[0]) / 160 < len(module()) / 4  # a version's record stays, but not its weights
 
 
 def test_servers_on_one_home_see_each_others_changes_and_lose_none(start, module, tmp_path):

@@ -59,7 +59,7 @@ def test_a_48_megapixel_photo_gives_a_mask_of_its_size(client):
 
 def test_a_real_photo_in_eight_orientations_gives_one_mask(client, data):
     files = sorted((data / "formats" / "exif").glob("*.jpg"))
-    first, *others = (client.segment(file, [[300, 900]], box=[0, 600, 700, 1200]).masks[0].to_numpy() for file in files)
+    first, *others = (client.segment(file, [[1330, 700]]).masks[0].to_numpy() for file in files)
     assert (first.shape, len(others)) == ((1200, 1800), 7)
     assert min(iou(first, other) for other in others) > 0.95  # each file is compressed anew, and shows its own digit
 

@@ -1,6 +1,7 @@
 import base64
 import threading
 
+import numpy as np
 import pytest
 
 import evermask
@@ -47,7 +48,8 @@ def check(reply, status, advice):
         ({"image": None}, 422, "either image or image_id"),
         ({"image_id": "abc"}, 422, "either image or image_id"),
         ({"image": None, "image_id": "abc"}, 404, "Send the image again"),
-        ({"image": "é"}, 422, "not base64"),
+        ({"image": "é"}, 422, "not standard base64"),
+        ({"image": "photo.jpg"}, 422, "not its name"),
         ({"image": ""}, 422, "Send one of JPEG, PNG"),
         ({"image": base64.b64encode(PICTURE[:900]).decode()}, 422, "cut short"),
     ],
@@ -73,9 +75,27 @@ def test_a_malformed_body_says_what_to_change(server):
     check(server.http.get("/nowhere"), 404, "/openapi.json")
 
 
+def test_a_slip_in_a_module_request_is_not_passed_over(server, module):
+    post, upload = server.http.post, {"file": module()}
+    check(post("/modules", data={"name": "m"}, files=upload | {"example": PICTURE}), 422, "no field example")
+    check(post("/modules", data={"name": "m", "examples": "a.jpg"}, files=upload), 422, "not its name")
+    check(post("/modules/none/examples", data={"replce": "true"}, files={"examples": PICTURE}), 422, "replce")
+    check(server.http.put("/modules/m/active", data={"version": 1}), 422, "application/json")
+    assert server.client.modules().modules == []
+
+
+def test_the_client_explains_what_it_cannot_send(client):
+    with pytest.raises(evermask.InvalidInput, match="uint8"):
+        client.encode(np.zeros((9, 9, 3)))
+    with pytest.raises(evermask.InvalidInput, match=r"shape \(3, 900, 300\)"):
+        client.segment(PICTURE, mask=np.ones((3, 900, 300)))
+    with pytest.raises(evermask.InvalidInput, match="list of pictures"):
+        client.add_examples("none", "folder")
+
+
 def test_a_body_past_its_limit_is_refused_whether_or_not_it_states_its_length(server, monkeypatch):
     check(server.http.post("/segment", json={"points": [0] * (limits.JSON_VALUES + 2)}), 413, "2,000,000 values")
-    monkeypatch.setattr(limits, "REQUEST_BYTES", limits.MIB)
+    monkeypatch.setattr(limits, "TEXT_BYTES", limits.MIB)
     monkeypatch.setattr(limits, "MODULE_REQUEST_BYTES", limits.MIB)
     check(server.http.post("/segment", content=b" " * (limits.MIB + 1)), 413, "over 1 MiB")
     check(server.http.post("/segment", content=iter([b" " * limits.MIB] * 2)), 413, "over 1 MiB")

@@ -1,4 +1,5 @@
 import base64
+import io
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -65,7 +66,8 @@ def test_an_earlier_mask_counts_in_any_of_its_shapes(client):
     first = client.segment(PICTURE, CLICK)
     refined = client.segment(PICTURE, CLICK, mask=first.masks[0])
     assert not same(refined, first)
-    assert same(refined, client.segment(PICTURE, CLICK, mask=pixels(first)))
+    for mask in (pixels(first), pixels(first)[None] * 9.0 - 4, Image.fromarray(pixels(first))):
+        assert same(refined, client.segment(PICTURE, CLICK, mask=mask))
     assert same(refined, client.segment(PICTURE, objects=[{"points": np.array(CLICK), "mask": first.masks[0].rle}]))
 
 
@@ -77,7 +79,7 @@ def test_the_client_takes_paths_bytes_images_and_arrays(client, tmp_path):
     sideways = tmp_path / "sideways.png"
     sideways.write_bytes(saved(discs((160, 120)).transpose(STORED_AS[6]), exif=exif(6)))
     with Image.open(sideways) as opened:
-        for source in (sideways, str(sideways), opened, np.array(discs((160, 120)))):
+        for source in (sideways, str(sideways), io.BytesIO(PICTURE), opened, np.array(discs((160, 120)))):
             assert same(client.segment(source, CLICK), client.segment(PICTURE, CLICK))
 
 

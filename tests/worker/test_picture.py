@@ -1,9 +1,11 @@
+import io
 import struct
 import zlib
 
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
@@ -53,13 +55,44 @@ def test_sixteen_bit_pictures_equal_their_eight_bit_twins(suffix, channels, low,
     assert difference(cv2.imencode(suffix, deep)[1].tobytes(), saved(Image.fromarray(twin))) == 0
 
 
-@pytest.mark.parametrize("missing", [np.nan, np.finfo(np.float32).min])
+@pytest.mark.parametrize("missing", [np.nan, np.finfo(np.float32).min, -9999])
 def test_missing_data_in_a_float_raster_does_not_blank_it(missing):
     twin = np.array(ImageOps.autocontrast(UPRIGHT.convert("L")))
     twin[0, 0] = 0
     heights = (twin / 100 - 1).astype(np.float32)
     heights[0, 0] = missing
     assert difference(saved(Image.fromarray(heights), "TIFF"), saved(Image.fromarray(twin))) == 0
+
+
+@pytest.mark.parametrize("suffix", [".ppm", ".jp2"])
+def test_twelve_bit_colour_is_not_black_in_rarer_formats(suffix):
+    twin = np.array(ImageOps.autocontrast(UPRIGHT))
+    deep = np.round(twin[..., ::-1] / 255 * 4095).astype(np.uint16)
+    assert difference(cv2.imencode(suffix, deep)[1].tobytes(), saved(Image.fromarray(twin))) < 2
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_sixteen_bit_colour_tiff_is_turned_upright(orientation):
+    twin, file = ImageOps.autocontrast(UPRIGHT), io.BytesIO()
+    deep = np.array(twin.transpose(STORED_AS[orientation])).astype(np.uint16) * 16
+    tifffile.imwrite(file, deep, photometric="rgb", extratags=[(274, "H", 1, orientation)])
+    assert difference(file.getvalue(), saved(twin)) == 0
+
+
+def test_a_tiff_with_its_bands_apart_is_read_or_refused_but_never_scrambled():
+    shallow, deep, bands = io.BytesIO(), io.BytesIO(), np.array(UPRIGHT).transpose(2, 0, 1)
+    for file, dtype in ((shallow, np.uint8), (deep, np.uint16)):
+        tifffile.imwrite(file, bands.astype(dtype), photometric="rgb", planarconfig="separate")
+    assert difference(shallow.getvalue(), saved(UPRIGHT)) == 0
+    with pytest.raises(InvalidInput, match="interleaved"):
+        decode(deep.getvalue())
+
+
+def test_a_hot_pixel_does_not_darken_the_picture():
+    twin = np.array(ImageOps.autocontrast(UPRIGHT.convert("L")))
+    deep = twin.astype(np.uint16) * 16
+    deep[5, 5], twin[5, 5] = 65535, 255
+    assert difference(saved(Image.fromarray(deep), "TIFF"), saved(Image.fromarray(twin))) == 0
 
 
 def test_real_files_in_uncommon_formats_all_open(data):

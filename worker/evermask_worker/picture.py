@@ -3,9 +3,7 @@
 import io
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
-import cv2
 import numpy as np
 import pi_heif
 from numpy.typing import NDArray
@@ -13,6 +11,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from evermask import limits
 from evermask.errors import EvermaskError, InvalidInput, TooLarge
+from evermask_worker.deep_pixels import deep_colour, stretch
 from evermask_worker.frames import SIDE
 
 # Listed, because Pillow would otherwise hand some files to Ghostscript.
@@ -72,8 +71,8 @@ def _upright(image: ImageFile.ImageFile, file: bytes) -> tuple[Image.Image, tupl
     width, height = image.size
     if width * height > limits.PICTURE_PIXELS or max(width, height) > limits.PICTURE_SIDE:
         raise TooLarge(f"The image is {width}×{height}. {SIZE_ADVICE}")
-    if image.mode in ("RGB", "RGBA") and _is_deep(image):
-        upright = _deep_colour(image, file)
+    if shallow := deep_colour(image, file):  # OpenCV, which reads these, turns a TIFF by itself
+        upright = shallow if image.format == "TIFF" else _turn(shallow, _orientation(image))
     elif image.format in ("JPEG", "MPO"):
         image.draft(None, (2 * SIDE, 2 * SIDE))  # twice what is needed, so that the result barely changes
         sideways = _orientation(image) in (5, 6, 7, 8)
@@ -93,37 +92,9 @@ def _turn(image: Image.Image, orientation: object) -> Image.Image:
     return image.transpose(TURNS[orientation]) if orientation in TURNS else image
 
 
-def _is_deep(image: ImageFile.ImageFile) -> bool:
-    """Whether a colour file has 16 bits a channel, of which Pillow would keep the top 8: black, for 12-bit data."""
-    return image.format in ("PNG", "TIFF") and any(";16" in str(tile.args) for tile in image.tile)
-
-
-def _deep_colour(image: Image.Image, file: bytes) -> Image.Image:
-    values = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_UNCHANGED)
-    if values is None:
-        raise ValueError("its 16-bit pixels cannot be read")
-    shallow = Image.fromarray(_to_bytes(values[..., 2::-1]))
-    if image.mode == "RGBA" and values.shape[-1] == 4:
-        shallow.putalpha(Image.fromarray((values[..., 3] // 257).astype(np.uint8)))
-    return _turn(shallow, _orientation(image)) if image.format == "PNG" else shallow  # OpenCV turns a TIFF itself
-
-
 def _rgb(image: Image.Image) -> Image.Image:
     if image.mode in ("I", "F") or image.mode.startswith("I;16"):
-        image = Image.fromarray(_to_bytes(np.asarray(image)))
+        image = stretch(np.asarray(image))
     if image.has_transparency_data:  # what lies under transparent pixels is not displayed, so must not count
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
-
-
-def _to_bytes(values: NDArray[Any]) -> NDArray[np.uint8]:
-    """Stretch the values that occur over 0–255: scanners and sensors rarely fill their 16 or 32 bits."""
-    scaled = values.astype(np.float32)
-    known = np.abs(scaled) < 1e38  # rasters mark missing data with NaN or the lowest float
-    low, high = scaled.min(where=known, initial=1e38), scaled.max(where=known, initial=-1e38)
-    if low >= high:
-        return np.zeros(values.shape, np.uint8)
-    scaled[~known] = low
-    scaled -= low
-    scaled *= 255 / (high - low)
-    return scaled.round(out=scaled).astype(np.uint8)

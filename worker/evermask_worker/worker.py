@@ -11,7 +11,6 @@ from evermask.errors import InvalidInput
 from evermask.schemas import AUTO
 from evermask_registry.module_file import Embeddings
 from evermask_registry.registry import Registry
-from evermask_registry.snapshot import Snapshot
 from evermask_worker.cache import Cache
 from evermask_worker.frames import SamPrompt
 from evermask_worker.modules.aug_module import AugModule
@@ -59,15 +58,13 @@ class Worker:
         self, image_id: str, picture: Picture | Encoded, choice: str, prompts: Sequence[SamPrompt], timings: Timings
     ) -> tuple[Route, list[Candidates]]:
         """Each prompt's candidates. With no prompts, this readies the picture for its first click."""
-        snapshot = self.registry.latest()
-        self.registry.check_backbone(snapshot, self.model.backbone)
-        route = fixed_route(snapshot, choice)
         if isinstance(picture, Picture):
+            fixed_route(self.registry.latest(), choice)  # a wrong name fails before the slow part
             with timings.stage("trunk"):
                 picture = await self._encode(image_id, picture)
         trunk = picture.trunk
         with timings.stage("route"):
-            route = route or await self._route(image_id, trunk, snapshot, fall_back=choice == AUTO)
+            route = await self._route(image_id, trunk, choice)
             module = await self.router.module(route.version) if route.version else None
         shared = None
         if not (module and module.form.prompts_tail):
@@ -102,8 +99,13 @@ class Worker:
 
         return await self._cache.fetch(image_id, encode)
 
-    async def _route(self, image_id: str, trunk: Trunk, snapshot: Snapshot, *, fall_back: bool) -> Route:
-        key = (image_id, snapshot.number, fall_back)
+    async def _route(self, image_id: str, trunk: Trunk, choice: str) -> Route:
+        """The request's one snapshot is taken here, after its wait for the trunk: old selectors are deleted."""
+        snapshot = self.registry.latest()
+        self.registry.check_backbone(snapshot, self.model.backbone)
+        if route := fixed_route(snapshot, choice):
+            return route
+        key, fall_back = (image_id, snapshot.number, choice), choice == AUTO
         return await self._cache.fetch(key, lambda: self.router.route(snapshot, trunk.embedding, fall_back=fall_back))
 
     async def _run_tail(self, trunk: Trunk, module: AugModule | None, prompt: SamPrompt | None = None) -> Tensor:

@@ -12,13 +12,14 @@ IMPORTED_EXAMPLES = 100
 
 
 def pictures_in(folder: Path) -> list[Path]:
-    """The pictures in a folder. In a dataset, those in its `images` folders, since masks are no examples."""
+    """The pictures in a folder. In a dataset, its training images: not its masks, nor its test set."""
     found = {}
     for path in sorted(folder.rglob("*")):
         parts = [part.lower() for part in path.relative_to(folder).parts]
         if SUFFIX.fullmatch(path.suffix) and path.is_file() and not any(part[0] == "." for part in parts):
             found[path] = parts[:-1]
     pictures = [path for path, parents in found.items() if "images" in parents]
+    pictures = [path for path in pictures if "train" in found[path]] or pictures
     pictures = pictures or [path for path, parents in found.items() if not parents]
     if not pictures:
         raise InvalidInput(f"There are no pictures in {folder}, nor in a folder named images below it.")

@@ -1,6 +1,7 @@
 """`evermask serve` and `evermask segment`, and the entry point."""
 
 import logging
+import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -88,6 +89,8 @@ def _numbers(text: str, flag: str, shape: str) -> list[float]:
 
 
 def main() -> None:
+    # Python's own exit would abort while the device's thread is inside torch. The registry survives any stop.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         app()
     except (EvermaskError, OSError) as error:

@@ -9,7 +9,7 @@ import typer
 from evermask import limits
 from evermask_service.cli.connection import connect
 from evermask_service.cli.folders import pictures_in, samcl_checkout, spread
-from evermask_service.cli.options import Checkpoint, Home, Url, option
+from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Url, option
 from evermask_service.settings import Settings
 
 if TYPE_CHECKING:
@@ -57,10 +57,12 @@ def push(
     url: Url = None,
     home: Home = Settings.home,
     checkpoint: Checkpoint = None,
+    device: Device = "auto",
+    precision: Bits = "auto",
 ) -> None:
     """Upload a module's next version, and activate it."""
     pictures = _examples(examples) if examples else []
-    with connect(url, Settings(home, checkpoint=checkpoint)) as client:
+    with connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision)) as client:
         _report(client.push(name, file, pictures))
 
 
@@ -84,17 +86,30 @@ def pull(
 
 @app.command()
 def activate(
-    name: Name, version: int, url: Url = None, home: Home = Settings.home, checkpoint: Checkpoint = None
+    name: Name,
+    version: int,
+    url: Url = None,
+    home: Home = Settings.home,
+    checkpoint: Checkpoint = None,
+    device: Device = "auto",
+    precision: Bits = "auto",
 ) -> None:
     """Promote a version, roll back to one, or bring back a retired module."""
-    with connect(url, Settings(home, checkpoint=checkpoint)) as client:
+    with connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision)) as client:
         _report(client.activate(name, version))
 
 
 @app.command()
-def delete(name: Name, url: Url = None, home: Home = Settings.home, checkpoint: Checkpoint = None) -> None:
+def delete(
+    name: Name,
+    url: Url = None,
+    home: Home = Settings.home,
+    checkpoint: Checkpoint = None,
+    device: Device = "auto",
+    precision: Bits = "auto",
+) -> None:
     """Retire a module. Its versions are kept."""
-    with connect(url, Settings(home, checkpoint=checkpoint)) as client:
+    with connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision)) as client:
         client.delete(name)
     print(f"{name} is retired. `evermask modules activate {name} VERSION` brings it back.")
 
@@ -107,21 +122,30 @@ def examples(
     url: Url = None,
     home: Home = Settings.home,
     checkpoint: Checkpoint = None,
+    device: Device = "auto",
+    precision: Bits = "auto",
 ) -> None:
     """Route pictures like those in a folder to a module."""
     pictures = _examples(folder)
-    with connect(url, Settings(home, checkpoint=checkpoint)) as client:
+    with connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision)) as client:
         _report(client.add_examples(name, pictures, replace=replace))
 
 
 @app.command("import")
-def import_(checkout: Folder, url: Url = None, home: Home = Settings.home, checkpoint: Checkpoint = None) -> None:
+def import_(
+    checkout: Folder,
+    url: Url = None,
+    home: Home = Settings.home,
+    checkpoint: Checkpoint = None,
+    device: Device = "auto",
+    precision: Bits = "auto",
+) -> None:
     """Convert and upload the modules in a checkout of the SAMCL authors' repository."""
     checkpoints, pictures = samcl_checkout(checkout)
     from evermask_worker.pickles import convert_samcl
 
     files = {name: convert_samcl(path).to_bytes() for name, path in checkpoints.items()}
-    with connect(url, Settings(home, checkpoint=checkpoint)) as client:
+    with connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision)) as client:
         known = {module.name for module in client.modules().modules}
         for name, file in files.items():
             # A module that is already there keeps the examples that it has gathered.

@@ -11,6 +11,7 @@ from evermask_registry.module_file import Embeddings, ModuleFile
 from evermask_registry.snapshot import Snapshot, check_name
 from evermask_service import examples as shown
 from evermask_service.backend import Backend, TheBackend
+from evermask_service.bodies import only_fields
 from evermask_worker.picture import Picture, decode
 
 router = APIRouter(prefix="/modules", tags=["modules"])
@@ -27,7 +28,12 @@ def list_modules(backend: TheBackend, retired: bool = False) -> ModuleList:
     return ModuleList(modules=[_info(snapshot, name) for name in names], none_examples=plain)
 
 
-@router.post("", status_code=201, responses=shown.reply(shown.MODULE, 201))
+@router.post(
+    "",
+    status_code=201,
+    responses=shown.reply(shown.MODULE, 201),
+    dependencies=[only_fields("name", "file", "examples")],
+)
 async def upload_module(
     backend: TheBackend,
     name: Annotated[str, Form()],
@@ -75,7 +81,9 @@ async def activate_version(backend: TheBackend, name: str, body: Activation) -> 
     return _info(await (await backend.worker()).publisher.activate(name, body.version), name)
 
 
-@router.post("/{name}/examples", responses=shown.reply(shown.EXAMPLES_REPLY))
+@router.post(
+    "/{name}/examples", responses=shown.reply(shown.EXAMPLES_REPLY), dependencies=[only_fields("examples", "replace")]
+)
 async def add_examples(
     backend: TheBackend,
     name: str,

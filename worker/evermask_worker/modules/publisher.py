@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from evermask.errors import InvalidInput
+from evermask.errors import InvalidInput, StorageFailure
 from evermask.schemas import NONE
 from evermask_registry.backbone import Backbone
 from evermask_registry.module_file import Embeddings, ModuleFile
@@ -68,13 +68,25 @@ class Publisher:
                 selector = None
                 if not changed.domains.keys() - {NONE}:
                     changed = changed.but(selector=None)
-                elif changed.domains != base.domains:
+                elif changed.domains != base.domains or not await asyncio.to_thread(self._has_selector, base):
                     selector = await self._train(changed)
                 if published := await asyncio.to_thread(self.registry.commit, changed, selector):
                     return published
 
+    def _has_selector(self, snapshot: Snapshot) -> bool:
+        try:
+            return bool(snapshot.selector and self.registry.read(snapshot.selector))
+        except StorageFailure:
+            return False
+
+    def _embeddings(self, snapshot: Snapshot, name: str) -> Embeddings:
+        try:
+            return self.registry.embeddings(snapshot.domains[name])
+        except StorageFailure as error:
+            raise StorageFailure(f"{error} It holds the examples of {name}: replacing them also mends it.") from error
+
     async def _train(self, snapshot: Snapshot) -> bytes:
-        domains = await asyncio.to_thread(lambda: list(map(self.registry.embeddings, snapshot.domains.values())))
+        domains = await asyncio.to_thread(lambda: [self._embeddings(snapshot, name) for name in snapshot.domains])
         selector: ModuleSelector = await self.scheduler.run(
             Lane.UPKEEP, ALONE, ModuleSelector.train(domains, self.device.place)
         )

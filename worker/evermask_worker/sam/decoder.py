@@ -64,4 +64,4 @@ def _upscale(x: Tensor, layer: nn.ConvTranspose2d) -> Tensor:
     """A 2×2 transposed convolution of stride 2 is a linear layer: (…, channels) to (…, 4, fewer channels)."""
     assert layer.bias is not None
     weight = layer.weight.permute(2, 3, 1, 0).flatten(0, 2)
-    return F.linear(x, weight, layer.bias.repeat(4)).unflatten(-1, (4, -1))
+    return torch.unflatten(F.linear(x, weight, layer.bias.repeat(4)), -1, (4, -1))
