@@ -38,5 +38,5 @@ bench: install
 gpu: export PYTHONPATH := client:registry:worker:$(PYTHONPATH)
 gpu:
 	$(PYTHON) -c 'import torch; assert torch.cuda.is_available(), "torch finds no CUDA device"'
-	$(PYTHON) -m pytest tests/model -m gpu
+	$(PYTHON) -m pytest tests/model -m gpu --disable-plugin-autoload
 	$(PYTHON) -m bench.model --device cuda

@@ -21,27 +21,29 @@ def to_rle(mask: Pixels) -> str:
 
 def from_rle(counts: str | list[int], shape: tuple[int, int]) -> Pixels:
     height, width = shape
-    runs = _runs(counts) if isinstance(counts, str) else counts
-    if min(runs, default=0) < 0 or sum(runs) != height * width:
+    runs = _runs(counts) if isinstance(counts, str) else np.array(counts)
+    if not len(runs) or runs.min() < 0 or runs.max() > height * width or runs.sum() != height * width:
         raise InvalidInput(f"The mask's counts must be runs that add up to its {width}×{height} pixels.")
     return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
 
 
-def _runs(text: str) -> list[int]:
+def _runs(text: str) -> NDArray[np.int64]:
     """Expand COCO's compressed counts. pycocotools trusts them, and reads stray memory if they are wrong.
 
-    A number is groups of five bits, lowest first, in two's complement. `0` to `O` hold its last group.
+    A number is groups of five bits, lowest first, in two's complement. A sixth bit says that another group follows.
     From the fourth on, a number is the difference from the run two before.
     """
-    numbers = re.findall("[P-o]{0,6}[0-O]", text)
-    if sum(map(len, numbers)) != len(text):
+    if not re.fullmatch("(?:[P-o]{0,6}[0-O])++", text):
         raise InvalidInput("The mask's counts are not COCO's compressed text. Send the `rle` of an earlier reply.")
-    runs: list[int] = []
-    for number in numbers:
-        value = sum((ord(group) - 48 & 31) << 5 * place for place, group in enumerate(number))
-        if number[-1] >= "@":
-            value -= 1 << 5 * len(number)
-        runs.append(value + runs[-2] if len(runs) > 2 else value)
+    groups = np.frombuffer(text.encode(), np.uint8) - ord("0")
+    ends = np.flatnonzero(groups < 32)
+    lengths = np.diff(ends, prepend=-1)
+    runs = groups[ends].astype(np.int64) - (groups[ends] >= 16) * 32
+    for back in range(1, lengths.max()):
+        longer = np.flatnonzero(lengths > back)
+        runs[longer] = runs[longer] * 32 + groups[ends[longer] - back] - 32
+    for first in (1, 2):
+        runs[first::2] = runs[first::2].cumsum()
     return runs
 
 

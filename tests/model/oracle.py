@@ -10,6 +10,7 @@ from evermask_worker.frames import SamPrompt
 POINTS = SamPrompt.from_pixels((1024, 1024), [(300.5, 700), (15, 1023), (640, 90)])
 MIXED = SamPrompt.from_pixels((1024, 1024), [(300, 700), (500, 200)], [1, 0], (100, 400, 620, 900))
 BOX = SamPrompt.from_pixels((1024, 1024), [], box=(100, 400, 620, 900))
+CROWD = SamPrompt.from_pixels((1024, 1024), [(40 * n, 1000 - 30 * n) for n in range(20)])
 MASK = SamPrompt.from_pixels((1024, 1024), [(9, 9)], mask=np.tri(256, dtype=np.float32) * 16 - 8)
 
 

@@ -23,5 +23,6 @@ def test_the_model_benchmark_needs_no_web_packages():
 
 
 def test_the_gpu_tests_need_no_web_packages():
-    output = run("import pytest; sys.exit(pytest.main(['tests/model', '-m', 'gpu', '--collect-only', '-q']))")
+    arguments = ["tests/model", "-m", "gpu", "--collect-only", "-q", "--disable-plugin-autoload"]
+    output = run(f"import pytest; sys.exit(pytest.main({arguments}))")
     assert "test_one_batch_mixes_pictures_and_modules[cuda]" in output

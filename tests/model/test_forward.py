@@ -55,7 +55,9 @@ def test_either_attention_kernel_gives_stock_sams_answer(host, stock, flash):
     assert error(finish(model.trunk([PIXELS]))[0].embedding, embedding) < 1e-5
 
 
-@pytest.mark.parametrize("prompt", [oracle.MIXED, oracle.BOX, oracle.MASK], ids=["mixed", "box", "mask"])
+@pytest.mark.parametrize(
+    "prompt", [oracle.MIXED, oracle.BOX, oracle.MASK, oracle.CROWD], ids=["mixed", "box", "mask", "crowd"]
+)
 def test_every_kind_of_prompt_gives_stock_sams_answer(model, stock, prompt):
     assert error(model.predict(PIXELS, prompt).logits, oracle.predict(stock, PIXELS, prompt)[0]) < 1e-4
 

@@ -31,7 +31,7 @@ def test_runs_go_down_the_columns():
 
 
 @quick
-@given(st.text("0123<@OPQo", max_size=8) | st.lists(st.integers(-3, 9), max_size=4))
+@given(st.text("0123<@OPQo", max_size=8) | st.lists(st.integers(-3, 9) | st.integers(), max_size=4))
 def test_any_counts_give_a_whole_mask_or_a_clear_error(counts):
     try:
         outcome = masks.from_rle(counts, (2, 3)).shape

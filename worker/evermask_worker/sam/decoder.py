@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from evermask_worker.device import Device
 from evermask_worker.frames import GRID, LOGITS, SamPrompt
 from evermask_worker.sam.encoder import normalise
+from evermask_worker.sam.two_way import two_way
 
 
 class Decoder:
@@ -21,7 +22,7 @@ class Decoder:
         self.device = device
         self.prompts = sam.prompt_encoder.to(device.place)
         self.stock = sam.mask_decoder.to(device.place)
-        self.places = self.prompts.get_dense_pe().contiguous(memory_format=torch.channels_last)
+        self.places = self.prompts.get_dense_pe().flatten(2).mT.contiguous()
         self.outputs = torch.cat([self.stock.iou_token.weight, self.stock.mask_tokens.weight])
 
     def __call__(self, embeddings: Sequence[Tensor], prompts: Sequence[SamPrompt]) -> tuple[Tensor, Tensor]:
@@ -31,7 +32,7 @@ class Decoder:
         """
         sparse, dense = zip(*map(self._encode, prompts), strict=True)
         cells = torch.stack([embedding + extra for embedding, extra in zip(embeddings, dense, strict=True)])
-        tokens, cells = self.stock.transformer(cells.permute(0, 3, 1, 2), self.places, torch.stack(sparse))
+        tokens, cells = two_way(self.stock.transformer, cells.flatten(1, 2), self.places, torch.stack(sparse))
         heads = self.stock.output_hypernetworks_mlps
         filters = torch.stack([head(tokens[:, 1 + index]) for index, head in enumerate(heads)], 1)
         return self._masks(filters, cells), self.stock.iou_prediction_head(tokens[:, 0])
