@@ -12,6 +12,8 @@ from evermask.schemas import Mask, MaskFormat, Rle, SegmentRequest
 if TYPE_CHECKING:
     from evermask_worker.sam.model import Candidates
 
+BAND = 64
+
 
 def render(results: "list[Candidates]", request: SegmentRequest, size: tuple[int, int]) -> list[Mask]:
     return [
@@ -23,8 +25,7 @@ def render(results: "list[Candidates]", request: SegmentRequest, size: tuple[int
 
 def _mask(index: int, logits: NDArray[np.float32], score: float, size: tuple[int, int], format: MaskFormat) -> Mask:
     width, height = size
-    # Resized transposed, because RLE reads down the columns.
-    columns = cv2.resize(np.ascontiguousarray(logits.T), (height, width), interpolation=cv2.INTER_LINEAR) > 0
+    columns = enlarge(logits, size).T
     top, left, rows, across = cv2.boundingRect(columns.view(np.uint8))
     box = (left, top, left + across, top + rows)
     mask = Mask(object=index, score=np.clip(score, 0, 1), box=box, area=int(np.count_nonzero(columns)))
@@ -35,6 +36,21 @@ def _mask(index: int, logits: NDArray[np.float32], score: float, size: tuple[int
     else:
         mask.polygon = polygons(columns.T)
     return mask
+
+
+def enlarge(logits: NDArray[np.float32], size: tuple[int, int]) -> masks.Pixels:
+    """Where the logits, resized bilinearly, are positive. Column-major, as RLE reads it.
+
+    One axis is resized in bands, so a large picture's floats are never held whole, and background is skipped.
+    """
+    width, height = size
+    short = cv2.resize(np.ascontiguousarray(logits.T), (len(logits), width))
+    columns = np.zeros((width, height), bool)
+    for start in range(0, width, BAND):
+        band = short[start : start + BAND]
+        if band.max() > 0:
+            np.greater(cv2.resize(band, (height, len(band))), 0, out=columns[start : start + BAND])
+    return columns.T
 
 
 def polygons(mask: masks.Pixels) -> list[list[int]]:

@@ -17,7 +17,7 @@ class Settings:
     """A safetensors file or a folder with one. By default, the original SAM ViT-B from Hugging Face."""
     device: DeviceName = "auto"
     precision: Precision = "auto"
-    cache_mb: int = 512
+    cache_mb: int = 384
     batch_size: int | None = None
     timeout: float | None = 120
     lazy: bool = False

@@ -1,10 +1,13 @@
 import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from evermask import InvalidInput, masks
-from evermask_service.rendering import polygons
+from evermask_service.rendering import enlarge, polygons
 
 SHAPES = array_shapes(min_dims=2, max_dims=2, max_side=14)
 quick = settings(derandomize=True, deadline=None, max_examples=200)
@@ -17,6 +20,15 @@ def test_every_encoding_gives_back_the_very_same_pixels(small, zoom):
     assert np.array_equal(masks.from_rle(masks.to_rle(mask), mask.shape), mask)
     assert np.array_equal(masks.from_png(masks.to_png(mask)), mask)
     assert np.array_equal(masks.from_polygon(polygons(mask), mask.shape), mask)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (100, 37), (300, 900), (2049, 1500)])
+def test_logits_are_enlarged_as_torch_would(size):
+    logits = np.random.default_rng(0).standard_normal((256, 256), np.float32)
+    logits[:, 60:200] = -5
+    wanted = F.interpolate(torch.from_numpy(logits)[None, None], size[::-1], mode="bilinear")[0, 0].numpy()
+    clear = np.abs(wanted) > 1e-3
+    assert np.array_equal(enlarge(logits, size)[clear], wanted[clear] > 0)
 
 
 def test_a_ring_is_one_polygon_along_pixel_edges():
