@@ -1,6 +1,7 @@
 """SAM's weights: fetching them, reading either naming, and telling one set from another."""
 
 import hashlib
+import logging
 import re
 from functools import partial
 from pathlib import Path
@@ -44,11 +45,12 @@ RENAMES = [
 
 
 def download() -> Path:
-    """The original SAM ViT-B. Only the first call uses the network, and it shows its progress."""
+    """The original SAM ViT-B. Only the first call uses the network, and shows its progress on a terminal."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     if isinstance(cached := try_to_load_from_cache(HUB_NAME, HUB_FILE), str):
         return Path(cached)
+    logging.getLogger("evermask").info("Downloading %s (375 MB), once", HUB_NAME)
     try:
         return Path(hf_hub_download(HUB_NAME, HUB_FILE))
     except Exception as error:  # the hub raises its own errors, its HTTP library's and the system's
