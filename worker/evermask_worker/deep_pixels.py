@@ -20,7 +20,7 @@ def deep_colour(image: ImageFile.ImageFile, file: bytes) -> Image.Image | None:
     if image.mode not in ("RGB", "RGBA") or not _may_be_deep(image):
         return None
     if image.format == "TIFF" and image.getexif().get(ExifTags.Base.PlanarConfiguration) == 2:
-        raise InvalidInput(  # both OpenCV and Pillow give scrambled pixels for these
+        raise InvalidInput(  # OpenCV gives scrambled pixels for these
             "The image is a 16-bit TIFF that stores each band apart. Save it with the bands interleaved, "
             "as with `gdal_translate -co INTERLEAVE=PIXEL`."
         )
