@@ -1,19 +1,51 @@
 """A client for a command: of a running server, or of one that lives only as long as the command."""
 
 import hashlib
+import inspect
 import multiprocessing
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from evermask_registry.store import Store
+from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Url
 from evermask_service.settings import Settings
 
 if TYPE_CHECKING:
     from evermask.client import Client
+
+
+Connection = AbstractContextManager["Client"]
+
+
+def connected(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `_connection`, and their result, not yet opened, as its first argument."""
+    _, *own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(_connection).parameters
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        connection = _connection(**{name: arguments.pop(name) for name in shared})
+        command(connection, **arguments)
+
+    options = [*own, *shared.values()]
+    run.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
+    run.__annotations__ = {option.name: option.annotation for option in options}
+    return run
+
+
+def _connection(
+    url: Url = None,
+    home: Home = Settings.home,
+    checkpoint: Checkpoint = None,
+    device: Device = "auto",
+    precision: Bits = "auto",
+) -> Connection:
+    return connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision))
 
 
 @contextmanager

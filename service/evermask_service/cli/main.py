@@ -11,8 +11,8 @@ import typer
 
 from evermask.errors import EvermaskError, InvalidInput
 from evermask_service.cli import modules
-from evermask_service.cli.connection import connect, with_safetensors
-from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Url, option
+from evermask_service.cli.connection import Connection, connected, with_safetensors
+from evermask_service.cli.options import Bits, Checkpoint, Device, Home, option
 from evermask_service.settings import Settings
 
 app = typer.Typer(
@@ -49,18 +49,15 @@ def serve(
 
 
 @app.command()
+@connected
 def segment(
+    connection: Connection,
     image: Annotated[Path, typer.Argument(help="The picture.", exists=True, dir_okay=False)],
     out: Annotated[Path, option("out", "The PNG to write: 255 on the object, 0 elsewhere.", dir_okay=False)],
     point: Annotated[list[str] | None, option("point", "On the object. Repeatable.", metavar="X,Y")] = None,
     negative: Annotated[list[str] | None, option("negative", "Off the object. Repeatable.", metavar="X,Y")] = None,
     box: Annotated[str | None, option("box", "Around the object.", metavar="X0,Y0,X1,Y1")] = None,
     module: Annotated[str, option("module", "auto, nearest, none, NAME or NAME@VERSION.")] = "auto",
-    url: Url = None,
-    home: Home = Settings.home,
-    checkpoint: Checkpoint = None,
-    device: Device = "auto",
-    precision: Bits = "auto",
 ) -> None:
     """Write the mask of one object in a picture."""
     from PIL import Image
@@ -72,7 +69,7 @@ def segment(
         raise InvalidInput("Give at least one --point X,Y or a --box X0,Y0,X1,Y1.")
     if out.suffix.lower() != ".png" or (out.exists() and out.samefile(image)):
         raise InvalidInput("--out must name a .png file other than the picture itself.")
-    with connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision)) as client:
+    with connection as client:
         reply = client.segment(image, on + off, [1] * len(on) + [0] * len(off), box=corners, module=module)
     [mask] = reply.masks
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evermask import limits
-from evermask_service.cli.connection import connect
+from evermask_service.cli.connection import Connection, connect, connected
 from evermask_service.cli.folders import pictures_in, samcl_checkout, spread
-from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Url, option
+from evermask_service.cli.options import Home, Url, option
 from evermask_service.settings import Settings
 
 if TYPE_CHECKING:
@@ -48,21 +48,18 @@ def list_(
 
 
 @app.command()
+@connected
 def push(
+    connection: Connection,
     name: Name,
     file: Annotated[Path, typer.Argument(help="A module file.", exists=True, dir_okay=False)],
     examples: Annotated[
         Path | None, option("examples", "A folder of pictures to route by.", exists=True, file_okay=False)
     ] = None,
-    url: Url = None,
-    home: Home = Settings.home,
-    checkpoint: Checkpoint = None,
-    device: Device = "auto",
-    precision: Bits = "auto",
 ) -> None:
     """Upload a module's next version, and activate it."""
     pictures = _examples(examples) if examples else []
-    with connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision)) as client:
+    with connection as client:
         _report(client.push(name, file, pictures))
 
 
@@ -85,67 +82,45 @@ def pull(
 
 
 @app.command()
-def activate(
-    name: Name,
-    version: int,
-    url: Url = None,
-    home: Home = Settings.home,
-    checkpoint: Checkpoint = None,
-    device: Device = "auto",
-    precision: Bits = "auto",
-) -> None:
+@connected
+def activate(connection: Connection, name: Name, version: int) -> None:
     """Promote a version, roll back to one, or bring back a retired module."""
-    with connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision)) as client:
+    with connection as client:
         _report(client.activate(name, version))
 
 
 @app.command()
-def delete(
-    name: Name,
-    url: Url = None,
-    home: Home = Settings.home,
-    checkpoint: Checkpoint = None,
-    device: Device = "auto",
-    precision: Bits = "auto",
-) -> None:
+@connected
+def delete(connection: Connection, name: Name) -> None:
     """Retire a module. Its versions are kept."""
-    with connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision)) as client:
+    with connection as client:
         client.delete(name)
     print(f"{name} is retired. `evermask modules activate {name} VERSION` brings it back.")
 
 
 @app.command()
+@connected
 def examples(
+    connection: Connection,
     name: Annotated[str, typer.Argument(help="A module, or none for plain SAM.")],
     folder: Folder,
     replace: Annotated[bool, option("replace", "Drop the earlier examples.")] = False,
-    url: Url = None,
-    home: Home = Settings.home,
-    checkpoint: Checkpoint = None,
-    device: Device = "auto",
-    precision: Bits = "auto",
 ) -> None:
     """Route pictures like those in a folder to a module."""
     pictures = _examples(folder)
-    with connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision)) as client:
+    with connection as client:
         _report(client.add_examples(name, pictures, replace=replace))
 
 
 @app.command("import")
-def import_(
-    checkout: Folder,
-    url: Url = None,
-    home: Home = Settings.home,
-    checkpoint: Checkpoint = None,
-    device: Device = "auto",
-    precision: Bits = "auto",
-) -> None:
+@connected
+def import_(connection: Connection, checkout: Folder) -> None:
     """Convert and upload the modules in a checkout of the SAMCL authors' repository."""
     checkpoints, pictures = samcl_checkout(checkout)
     from evermask_worker.pickles import convert_samcl
 
     files = {name: convert_samcl(path).to_bytes() for name, path in checkpoints.items()}
-    with connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision)) as client:
+    with connection as client:
         known = {module.name for module in client.modules().modules}
         for name, file in files.items():
             # A module that is already there keeps the examples that it has gathered.
