@@ -1,12 +1,12 @@
 """Shared by every test. It must load on a bare GPU host, so it imports no web package."""
 
 import os
-from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import save_file
 
+from bench.live import DATA
 from bench.synthetic import TINY, random_sam
 from evermask_worker.sam.checkpoint import identify
 
@@ -26,10 +26,9 @@ def _no_settings_from_the_environment():
 
 @pytest.fixture(scope="session")
 def data():
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
+    if not DATA.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the public data sets in ../shared/data")
-    return folder
+    return DATA
 
 
 @pytest.fixture(scope="session")

@@ -121,11 +121,11 @@ class Client:
     def _about_picture(self, path: str, image: Source, fields: dict[str, Any]) -> httpx.Response:
         file = file_bytes(image)
         image_id = picture_id(file)
-        form = {name: value if isinstance(value, str) else _json(value) for name, value in fields.items()}
         if image_id in self._sent:
             with suppress(ImageNotHeld):
                 body = _json({**fields, "image_id": image_id})
                 return self._call("POST", path, content=body, headers={"content-type": "application/json"})
+        form = {name: value if isinstance(value, str) else _json(value) for name, value in fields.items()}
         reply = self._call("POST", path, data=form, files={"image": ("image", file)})
         self._sent.append(image_id)
         return reply

@@ -14,8 +14,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from evermask.errors import InvalidInput, StorageFailure
-from evermask_registry.backbone import Backbone
+from evermask.errors import StorageFailure
 from evermask_registry.module_file import ROUTING, Embeddings, ModuleFile, with_routing
 from evermask_registry.snapshot import FORMAT_VERSION, Examples, Snapshot, Version
 from evermask_registry.store import Store
@@ -57,13 +56,6 @@ class Registry:
                 self.store.delete(key)
         return snapshot
 
-    def check_backbone(self, snapshot: Snapshot, backbone: Backbone) -> None:
-        if snapshot.backbone not in (None, backbone.id):
-            raise InvalidInput(
-                f"The modules in this home folder fit the backbone {snapshot.backbone}, but the checkpoint is "
-                f"{backbone.id}. Use the checkpoint that they were made for, or another --home."
-            )
-
     def add_weights(self, file: ModuleFile) -> str:
         return self._add("modules/", replace(file, routing=None).to_bytes())
 
@@ -81,7 +73,7 @@ class Registry:
     def read(self, key: str) -> bytes:
         data = self.store.read(key)
         if not key.endswith(_content_name(data)):
-            raise StorageFailure(f"The registry's file {key} is damaged. Restore it from a backup.")
+            raise _damaged(key)
         return data
 
     def _add(self, prefix: str, data: bytes) -> str:
@@ -98,7 +90,11 @@ class Registry:
                 raise StorageFailure(f"The registry is in format {fields['format_version']}. Upgrade Evermask.")
             return Snapshot.model_validate(fields)
         except (ValueError, LookupError, TypeError) as error:
-            raise StorageFailure(f"The registry's file {key} is damaged. Restore it from a backup.") from error
+            raise _damaged(key) from error
+
+
+def _damaged(key: str) -> StorageFailure:
+    return StorageFailure(f"The registry's file {key} is damaged. Restore it from a backup.")
 
 
 def _snapshot_key(number: int) -> str:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from evermask.errors import InvalidInput, NotFound
 from evermask.schemas import AUTO, NAME_PATTERN, NEAREST, NONE
+from evermask_registry.backbone import Backbone
 
 FORMAT_VERSION = 1
 
@@ -61,6 +62,13 @@ class Snapshot(Record):
         """What routing chooses between, in the order of the selector's classes."""
         domains = {name: m.versions[m.active - 1].examples for name, m in self.modules.items() if m.active}
         return dict(sorted((domains | {NONE: self.plain} if self.plain else domains).items()))
+
+    def check_backbone(self, backbone: Backbone) -> None:
+        if self.backbone not in (None, backbone.id):
+            raise InvalidInput(
+                f"The modules in this home folder fit the backbone {self.backbone}, but the checkpoint is "
+                f"{backbone.id}. Use the checkpoint that they were made for, or another --home."
+            )
 
     def module(self, name: str, *, even_retired: bool = False) -> Module:
         module = self.modules.get(name)

@@ -25,16 +25,16 @@ def render(results: "list[Candidates]", request: SegmentRequest, size: tuple[int
 
 def _mask(index: int, logits: NDArray[np.float32], score: float, size: tuple[int, int], format: MaskFormat) -> Mask:
     width, height = size
-    columns = enlarge(logits, size).T
-    top, left, rows, across = cv2.boundingRect(columns.view(np.uint8))
+    pixels = enlarge(logits, size)
+    top, left, rows, across = cv2.boundingRect(pixels.T.view(np.uint8))  # transposed, it needs no copy
     box = (left, top, left + across, top + rows)
-    mask = Mask(object=index, score=np.clip(score, 0, 1), box=box, area=int(np.count_nonzero(columns)))
+    mask = Mask(object=index, score=np.clip(score, 0, 1), box=box, area=int(np.count_nonzero(pixels)))
     if format == "rle":
-        mask.rle = Rle(size=(height, width), counts=masks.to_rle(columns.T))
+        mask.rle = Rle(size=(height, width), counts=masks.to_rle(pixels))
     elif format == "png":
-        mask.png = masks.to_png(columns.T)
+        mask.png = masks.to_png(pixels)
     else:
-        mask.polygon = polygons(columns.T)
+        mask.polygon = polygons(pixels)
     return mask
 
 

@@ -39,7 +39,7 @@ class Worker:
     def __init__(
         self, model: Model, registry: Registry, scheduler: Scheduler, cache_bytes: int, batch_size: int | None
     ) -> None:
-        registry.check_backbone(registry.latest(), model.backbone)
+        registry.latest().check_backbone(model.backbone)
         self.model, self.registry, self.scheduler = model, registry, scheduler
         self.router = Router(registry, scheduler, model.backbone, model.device)
         self.publisher = Publisher(registry, scheduler, model.backbone, model.device)
@@ -102,7 +102,7 @@ class Worker:
     async def _route(self, image_id: str, trunk: Trunk, choice: str) -> Route:
         """The request's one snapshot is taken here, after its wait for the trunk: old selectors are deleted."""
         snapshot = self.registry.latest()
-        self.registry.check_backbone(snapshot, self.model.backbone)
+        snapshot.check_backbone(self.model.backbone)
         if route := fixed_route(snapshot, choice):
             return route
         key, fall_back = (image_id, snapshot.number, choice), choice == AUTO

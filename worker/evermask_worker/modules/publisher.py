@@ -63,7 +63,7 @@ class Publisher:
         async with self._turn:
             while True:
                 base = self.registry.latest()
-                self.registry.check_backbone(base, self.backbone)
+                base.check_backbone(self.backbone)
                 changed = (await asyncio.to_thread(change, base)).but(backbone=self.backbone.id)
                 selector = None
                 if not changed.domains.keys() - {NONE}:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evermask.errors import InvalidInput, NotFound
+from evermask.limits import MIB
 from evermask.schemas import AUTO, NAME_PATTERN, NEAREST, NONE, ModuleRef, Reason, Routing
 from evermask_registry.backbone import Backbone
 from evermask_registry.module_file import ModuleFile
@@ -23,7 +24,7 @@ from evermask_worker.modules.selector import ModuleSelector
 from evermask_worker.scheduler import ALONE, Lane, Scheduler, at_once
 
 Loaded = TypeVar("Loaded")
-CACHE_BYTES = 128 * 2**20
+CACHE_BYTES = 128 * MIB
 """For modules, examples and selectors: about a hundred domains in use at once. The rest are read on demand."""
 
 

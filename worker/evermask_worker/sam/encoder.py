@@ -4,7 +4,7 @@ The trunk and tail are generators that pause after each block, so that a click n
 Activations are (batch, GRID, GRID, channels).
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +16,7 @@ from evermask_worker.device import Device
 from evermask_worker.frames import GRID, SIDE
 from evermask_worker.modules.aug_module import Adapter
 from evermask_worker.sam.attention import Attention
+from evermask_worker.scheduler import Steps
 
 
 class Encoder:
@@ -33,7 +34,7 @@ class Encoder:
         self.narrow_weight = self.stock.neck[0].weight.flatten(1)
         self.stock.neck[2].to(device.dtype, memory_format=torch.channels_last)
 
-    def trunk(self, pixels: Tensor) -> Generator[None, None, tuple[Tensor, Tensor]]:
+    def trunk(self, pixels: Tensor) -> Steps[tuple[Tensor, Tensor]]:
         """(batch, SIDE, SIDE, 3) RGB bytes to block 6's output, and its mean: the routing embedding."""
         normal = ((pixels.to(self.device.place) - self.mean) / self.deviation).to(self.device.dtype)
         patches = normal.view(len(pixels), GRID, SIDE // GRID, GRID, -1).transpose(2, 3).flatten(3)
@@ -43,7 +44,7 @@ class Encoder:
             yield
         return x.to(self.device.dtype), x.mean((1, 2))
 
-    def tail(self, x: Tensor, adapters: Sequence[Adapter | None]) -> Generator[None, None, Tensor]:
+    def tail(self, x: Tensor, adapters: Sequence[Adapter | None]) -> Steps[Tensor]:
         """The trunk's output to (batch, GRID, GRID, neck width), each picture with its own module or none.
 
         This includes the neck's first layer. It is linear, so a module's `U P` can follow it, and what is
