@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: install run test lint openapi bench gpu
+.PHONY: install run test lint openapi demo bench bench-learning gpu
 
 install: .venv/.installed
 
@@ -26,6 +26,9 @@ lint: install
 openapi: install
 	$(BIN)/python -c 'import yaml, evermask_service.app as a; print(yaml.safe_dump(a.App().openapi(), sort_keys=False, allow_unicode=True), end="")' > openapi.yaml
 
+demo: install
+	$(BIN)/python -m bench.demo demo
+
 bench: install
 	$(PIP) --editable '.[bench]'
 	$(BIN)/python -m bench.speed
@@ -33,6 +36,12 @@ bench: install
 	$(BIN)/python -m bench.scale
 	$(BIN)/python -m bench.footprint
 	$(BIN)/python -m bench.accuracy
+	$(BIN)/python -m bench.training
+
+# Over an hour on a CPU. Run it again to resume; delete runs/ to start afresh.
+bench-learning: install
+	$(BIN)/python -m bench.continual runs/continual
+	$(BIN)/python -m bench.ablation runs/ablation
 
 # For a bare GPU host: installs nothing and uses no network. See docs/benchmarks.md.
 gpu: export PYTHONPATH := client:registry:worker:$(PYTHONPATH)

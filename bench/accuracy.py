@@ -1,13 +1,12 @@
 """Through HTTP: agreement with the SAMCL authors' masks, and how many unseen pictures are routed rightly."""
 
 import subprocess
-import sys
 from collections import Counter
 
 import numpy as np
 
 import evermask
-from bench.live import COMMAND, DATA, RELEASE, agreement, pictures, release_cases, server_process
+from bench.live import COMMAND, RELEASE, agreement, needs_data, pictures, release_cases, server_process
 from bench.synthetic import random_module_file
 from evermask_registry.backbone import SAM_VIT_B
 
@@ -45,8 +44,6 @@ def routing():
 
 
 if __name__ == "__main__":
-    if not DATA.is_dir():
-        print(f"Skipped: the public data sets are not in {DATA}.")
-        sys.exit()
+    needs_data()
     parity()
     routing()

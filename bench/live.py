@@ -43,6 +43,12 @@ def _url_when_ready(process, log):
     raise RuntimeError(f"The server did not get ready:\n{log.read_text()}")
 
 
+def needs_data():
+    if not DATA.is_dir():
+        print(f"Skipped: the public data sets are not in {DATA}.")
+        sys.exit()
+
+
 def pictures(domain, split):
     return sorted((DATA / "images" / domain / split / "images").iterdir())
 

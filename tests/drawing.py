@@ -1,6 +1,7 @@
 """Pictures made for tests."""
 
 import io
+import zipfile
 
 import numpy as np
 from PIL import ExifTags, Image, ImageDraw
@@ -43,3 +44,38 @@ def exif(orientation):
     tags = Image.Exif()
     tags[ExifTags.Base.Orientation] = orientation
     return tags
+
+
+def spotted(colour, seed):
+    """A picture of the domain `colour` with a pale patch, as a file, and the patch's mask."""
+    random = np.random.default_rng(seed)
+    top, left = random.integers(5, 55), random.integers(5, 85)
+    mask = np.zeros((120, 160), bool)
+    mask[top : top + 60, left : left + 70] = True
+    pixels = np.array(Image.open(io.BytesIO(tinted(colour, seed))))
+    pixels[mask] = pixels[mask] // 3 + 160
+    return saved(Image.fromarray(pixels)), mask
+
+
+def labelled(colour, seeds, folder=""):
+    """A dataset's files, by path."""
+    files = {}
+    for seed in seeds:
+        picture, mask = spotted(colour, seed)
+        files |= {f"{folder}images/{seed}.png": picture, f"{folder}masks/{seed}.png": saved(Image.fromarray(mask))}
+    return files
+
+
+def zip_of(files):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return file.getvalue()
+
+
+def write_all(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    return folder

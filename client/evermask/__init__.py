@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from evermask.errors import (
+    Conflict,
     EvermaskError,
     Forbidden,
     ImageNotHeld,
@@ -12,16 +13,18 @@ from evermask.errors import (
     StorageFailure,
     TimedOut,
     TooLarge,
+    TrainingFailed,
     Unavailable,
     UnsupportedMedia,
 )
 
 if TYPE_CHECKING:
     from evermask.client import Client
-    from evermask.schemas import ImageReply, Mask, ModuleInfo, Prompt, Rle, SegmentReply
+    from evermask.schemas import ImageReply, Mask, ModuleInfo, Prompt, Rle, SegmentReply, Training
 
 __all__ = [
     "Client",
+    "Conflict",
     "EvermaskError",
     "Forbidden",
     "ImageNotHeld",
@@ -36,6 +39,8 @@ __all__ = [
     "StorageFailure",
     "TimedOut",
     "TooLarge",
+    "Training",
+    "TrainingFailed",
     "Unavailable",
     "UnsupportedMedia",
 ]

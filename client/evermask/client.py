@@ -2,8 +2,9 @@
 
 import json
 import re
+import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -14,11 +15,22 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel, ValidationError
 
 from evermask import masks
-from evermask.errors import EvermaskError, ImageNotHeld, InvalidInput, TimedOut, Unavailable, error_class
+from evermask.datasets.files import zipped
+from evermask.errors import (
+    EvermaskError,
+    ImageNotHeld,
+    InvalidInput,
+    TimedOut,
+    TrainingFailed,
+    Unavailable,
+    error_class,
+)
 from evermask.pictures import Source, file_bytes, picture_id
 from evermask.schemas import (
     AUTO,
     NAME_PATTERN,
+    DatasetInfo,
+    DatasetList,
     ExamplesReply,
     ImageReply,
     Mask,
@@ -30,6 +42,9 @@ from evermask.schemas import (
     Readiness,
     Rle,
     SegmentReply,
+    TrainedForm,
+    Training,
+    TrainingList,
 )
 
 File = tuple[str, tuple[str, bytes]]
@@ -114,6 +129,57 @@ class Client:
         reply = self._call("POST", _path(name, "examples"), data={"replace": replace}, files=_examples(examples))
         return ExamplesReply.model_validate_json(reply.content)
 
+    def set_automatic(self, name: str, automatic: bool) -> ModuleInfo:
+        """Let `auto` choose a module, or serve it only by name, whatever the server decided."""
+        reply = self._call("PUT", _path(name, "routing"), json={"automatic": automatic})
+        return ModuleInfo.model_validate_json(reply.content)
+
+    def train(
+        self,
+        name: str,
+        dataset: str | Path | bytes,
+        *,
+        epochs: int | None = None,
+        form: TrainedForm = "late",
+        replace: bool = False,
+        skip_unusable: bool = False,
+    ) -> Training:
+        """Start learning `name` from a folder or a zip. This returns once the dataset is checked: see `wait`."""
+        fields = {"name": _checked(name), "form": form, "replace": replace, "skip_unusable": skip_unusable}
+        with zipped(dataset) as file:
+            data = fields | ({} if epochs is None else {"epochs": epochs})
+            reply = self._call("POST", "trainings", data=data, files={"dataset": ("dataset.zip", file)})
+        return Training.model_validate_json(reply.content)
+
+    def wait(self, training: Training | str, on_progress: Callable[[Training], object] | None = None) -> Training:
+        """Follow a training to its end. Raises TrainingFailed unless it finishes."""
+        pause = 0.05
+        while True:
+            training = self.training(training)
+            if on_progress:
+                on_progress(training)
+            if training.state == "finished":
+                return training
+            if training.has_ended:
+                raise TrainingFailed(training.detail)
+            time.sleep(pause := min(0.5, 1.5 * pause))
+
+    def training(self, training: Training | str) -> Training:
+        return Training.model_validate_json(self._call("GET", _training_path(training)).content)
+
+    def trainings(self) -> list[Training]:
+        return TrainingList.model_validate_json(self._call("GET", "trainings").content).trainings
+
+    def cancel(self, training: Training | str) -> Training:
+        return Training.model_validate_json(self._call("DELETE", _training_path(training)).content)
+
+    def datasets(self) -> list[DatasetInfo]:
+        return DatasetList.model_validate_json(self._call("GET", "datasets").content).datasets
+
+    def delete_dataset(self, name: str) -> None:
+        """Delete a module's stored pictures, labels and features. Its versions are kept."""
+        self._call("DELETE", f"datasets/{_checked(name)}")
+
     def ready(self) -> Readiness:
         """The server's device and backbone. Raises Unavailable until it can answer."""
         return Readiness.model_validate_json(self._call("GET", "ready").content)
@@ -173,6 +239,17 @@ def _examples(sources: Iterable[Source]) -> list[File]:
 
 
 def _path(name: str, *rest: str) -> str:
+    return "/".join(("modules", _checked(name), *rest))
+
+
+def _training_path(training: Training | str) -> str:
+    id = training if isinstance(training, str) else training.id
+    if not re.fullmatch(NAME_PATTERN, id):
+        raise InvalidInput(f"{id!r} is not a training's id.")
+    return f"trainings/{id}"
+
+
+def _checked(name: str) -> str:
     if not re.fullmatch(NAME_PATTERN, name):
         raise InvalidInput(f"{name!r} is not a module's name: those are lower-case letters, digits, - and _.")
-    return "/".join(("modules", name, *rest))
+    return name

@@ -29,6 +29,10 @@ class ImageNotHeld(NotFound):
     title = "Image not held"
 
 
+class Conflict(EvermaskError):
+    status, title = 409, "Conflict"
+
+
 class TooLarge(EvermaskError):
     status, title = 413, "Too large"
 
@@ -55,6 +59,12 @@ class StorageFailure(EvermaskError):
     """The store is full, unreadable or damaged."""
 
     status, title = 507, "Storage failure"
+
+
+class TrainingFailed(EvermaskError):
+    """Raised by the client while it waits for a training that fails or is cancelled."""
+
+    title = "Training failed"
 
 
 def error_class(problem_type: str, root: type[EvermaskError] = EvermaskError) -> type[EvermaskError] | None:

@@ -3,12 +3,15 @@
 import base64
 import io
 import re
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from pycocotools import mask as coco
 
+from evermask import limits
 from evermask.errors import InvalidInput
 
 Pixels = NDArray[np.bool_]
@@ -20,11 +23,43 @@ def to_rle(mask: Pixels) -> str:
 
 
 def from_rle(counts: str | list[int], shape: tuple[int, int]) -> Pixels:
+    runs = _checked_runs(counts, shape)
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(shape[::-1]).T
+
+
+def checked_rle(counts: str | list[int], shape: tuple[int, int]) -> str | None:
+    """The compressed counts, or None for an empty mask. The pixels are never laid out."""
+    runs = _checked_runs(counts, shape)
+    return _compress(runs, shape) if runs[1::2].any() else None
+
+
+def ids_to_rle(ids: NDArray[Any]) -> list[str]:
+    """One mask for each value but 0, from one pass over the pixels however many there are."""
+    flat = ids.ravel("F")
+    starts = np.flatnonzero(np.r_[True, flat[1:] != flat[:-1]])
+    runs = np.c_[starts, np.r_[starts[1:], len(flat)]]
+    order = np.argsort(flat[starts], kind="stable")
+    values, firsts = np.unique(flat[starts][order], return_index=True)
+    if np.count_nonzero(values) > limits.DATASET_OBJECTS:
+        raise InvalidInput(f"The mask has over {limits.DATASET_OBJECTS:,} values. Give each object one flat value.")
+    return [
+        _compress(np.trim_zeros(np.diff(own.ravel(), prepend=0, append=len(flat)), "b"), ids.shape)
+        for value, own in zip(values, np.split(runs[order], firsts[1:]), strict=True)
+        if value
+    ]
+
+
+def _compress(runs: NDArray[np.int64], shape: tuple[int, ...]) -> str:
+    return str(coco.frPyObjects({"size": shape, "counts": runs}, *shape)["counts"], "ascii")
+
+
+def _checked_runs(counts: str | list[int], shape: tuple[int, int]) -> NDArray[np.int64]:
     height, width = shape
-    runs = _runs(counts) if isinstance(counts, str) else np.array(counts)
-    if not len(runs) or runs.min() < 0 or runs.max() > height * width or runs.sum() != height * width:
+    runs = _runs(counts) if isinstance(counts, str) else np.array(counts, ndmin=1)
+    whole = runs.ndim == 1 and runs.dtype.kind == "i" and len(runs)
+    if not whole or runs.min() < 0 or runs.max() > height * width or runs.sum() != height * width:
         raise InvalidInput(f"The mask's counts must be runs that add up to its {width}×{height} pixels.")
-    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
+    return runs
 
 
 def _runs(text: str) -> NDArray[np.int64]:
@@ -58,6 +93,8 @@ def from_png(text: str) -> Pixels:
 
 
 def from_polygon(parts: list[list[int]], shape: tuple[int, int]) -> Pixels:
-    if not parts:
-        return np.zeros(shape, bool)
-    return from_rle(coco.merge(coco.frPyObjects(parts, *shape))["counts"].decode(), shape)
+    return from_rle(polygon_to_rle(parts, shape), shape) if parts else np.zeros(shape, bool)
+
+
+def polygon_to_rle(parts: Sequence[Sequence[float]], shape: tuple[int, int]) -> str:
+    return str(coco.merge(coco.frPyObjects(parts, *shape))["counts"], "ascii")

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from PIL import Image, ImageOps
 
 from evermask.errors import InvalidInput
 
+# Listed, because Pillow would otherwise hand some files to Ghostscript.
+FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "JPEG2000", "PPM"]
+SUFFIX = re.compile(r"\.(jpe?g|jfif|png|tiff?|webp|avif|hei[cf]|bmp|gif|jp2|p[pg]m)", re.IGNORECASE)
 Source = str | os.PathLike[str] | bytes | io.BufferedIOBase | Image.Image | NDArray[Any]
 
 

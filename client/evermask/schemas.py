@@ -14,6 +14,8 @@ NAME_PATTERN = r"[a-z0-9_-]{1,64}"
 
 MaskFormat = Literal["rle", "png", "polygon"]
 Reason = Literal["requested", "matched", "nearest", "plain", "unfamiliar", "no_modules"]
+TrainedForm = Literal["late", "paper"]
+TrainingState = Literal["queued", "encoding", "training", "scoring", "finished", "failed", "cancelled"]
 Point = tuple[FiniteFloat, FiniteFloat]
 Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 
@@ -153,7 +155,9 @@ class VersionInfo(BaseModel):
 
 class ModuleInfo(BaseModel):
     name: str
-    active: int | None = Field(description="The version that serves. Null once the module is retired.")
+    active: int | None = Field(description="The version that serves. Null if none does.")
+    retired: bool = False
+    automatic: bool = Field(True, description="Whether `auto` may choose it. If not, it is served only by name.")
     versions: list[VersionInfo]
     warnings: list[str]
 
@@ -171,6 +175,49 @@ class ExamplesReply(BaseModel):
 
 class Activation(Request):
     version: Annotated[int, Field(ge=1, examples=[1])]
+
+
+class RoutingChoice(Request):
+    automatic: bool = Field(description="Whether `auto` may choose the module.")
+
+
+class Training(BaseModel):
+    id: str
+    name: str = Field(description="The module that it makes a version of.")
+    state: TrainingState = "queued"
+    detail: str = Field("Waiting for its turn.", description="The state, the outcome or the failure in a sentence.")
+    done: int = Field(0, description="Pictures or steps finished in this state.")
+    total: int = 0
+    epoch: int = Field(0, description="Epochs finished.")
+    epochs: int | None = Field(None, description="Null until the default is worked out from the split.")
+    loss: float | None = Field(None, description="The mean of this epoch so far.")
+    losses: list[float] = Field([], description="The mean of each finished epoch.")
+    seconds_left: float | None = Field(None, description="An estimate for all that remains.")
+    version: int | None = Field(None, description="The version that it made.")
+    activated: bool = Field(False, description="Whether that version passed the gate.")
+    metrics: dict[str, float] = Field({}, description="The gate's scores. See docs/training.md.")
+    warnings: list[str] = []
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in ("finished", "failed", "cancelled")
+
+    def ended(self, state: TrainingState, detail: str, **outcome: object) -> Self:
+        return self.model_copy(update={"state": state, "detail": detail, "seconds_left": None, **outcome})
+
+
+class TrainingList(BaseModel):
+    trainings: list[Training] = Field(description="Oldest first.")
+
+
+class DatasetInfo(BaseModel):
+    name: str = Field(description="The module that it trains.")
+    pictures: int
+    held_out: int = Field(description="How many of them judge new versions, and are never trained on.")
+
+
+class DatasetList(BaseModel):
+    datasets: list[DatasetInfo]
 
 
 class Health(BaseModel):

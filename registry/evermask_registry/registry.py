@@ -5,7 +5,6 @@ atomic and lets several processes write. docs/modules.md describes the layout.
 """
 
 import hashlib
-import json
 import re
 import threading
 from dataclasses import replace
@@ -14,9 +13,8 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from evermask.errors import StorageFailure
 from evermask_registry.module_file import ROUTING, Embeddings, ModuleFile, with_routing
-from evermask_registry.snapshot import FORMAT_VERSION, Examples, Snapshot, Version
+from evermask_registry.snapshot import TENSORS_VERSION, Examples, Snapshot, Version
 from evermask_registry.store import Store
 
 SELECTORS_KEPT = 8
@@ -28,7 +26,7 @@ class Registry:
         self.store = Store(home / "registry")
         self._lock = threading.Lock()
         numbered = [key for key in self.store.keys("snapshots") if re.fullmatch(r"snapshots/\d{10}\.json", key)]
-        self._latest = self._read_snapshot(numbered[-1]) if numbered else Snapshot()
+        self._latest = Snapshot.read(self.store, numbered[-1]) if numbered else Snapshot()
 
     def latest(self) -> Snapshot:
         """The newest snapshot, whichever process wrote it. Costs one look at the disk when nothing is new."""
@@ -37,7 +35,7 @@ class Registry:
             while self.store.exists(_snapshot_key(number + 1)):
                 number += 1
             if number != self._latest.number:
-                self._latest = self._read_snapshot(_snapshot_key(number))
+                self._latest = Snapshot.read(self.store, _snapshot_key(number))
             return self._latest
 
     def commit(self, changed: Snapshot, selector: bytes | None = None) -> Snapshot | None:
@@ -46,7 +44,7 @@ class Registry:
         snapshot = changed.but(number=number)
         if selector is not None:
             snapshot = snapshot.but(selector=self._add(f"selectors/{number:010d}-", selector))
-        if not self.store.create(_snapshot_key(number), snapshot.model_dump_json().encode()):
+        if not self.store.create(_snapshot_key(number), snapshot.to_bytes()):
             return None
         with self._lock:  # spares the next request from reading it back
             self._latest = max(self._latest, snapshot, key=lambda candidate: candidate.number)
@@ -59,9 +57,9 @@ class Registry:
     def add_weights(self, file: ModuleFile) -> str:
         return self._add("modules/", replace(file, routing=None).to_bytes())
 
-    def add_examples(self, embeddings: Embeddings, gap: float) -> Examples:
-        data = safetensors.numpy.save({ROUTING: embeddings}, {"format_version": str(FORMAT_VERSION)})
-        return Examples(key=self._add("examples/", data), count=len(embeddings), gap=gap)
+    def add_examples(self, embeddings: Embeddings, gap: float, least_gap: float = 0) -> Examples:
+        data = safetensors.numpy.save({ROUTING: embeddings}, {"format_version": TENSORS_VERSION})
+        return Examples(key=self._add("examples/", data), count=len(embeddings), gap=gap, least_gap=least_gap)
 
     def embeddings(self, examples: Examples) -> Embeddings:
         return safetensors.numpy.load(self.read(examples.key))[ROUTING].astype(np.float16, copy=False)
@@ -73,7 +71,7 @@ class Registry:
     def read(self, key: str) -> bytes:
         data = self.store.read(key)
         if not key.endswith(_content_name(data)):
-            raise _damaged(key)
+            raise self.store.damaged(key)
         return data
 
     def _add(self, prefix: str, data: bytes) -> str:
@@ -82,19 +80,6 @@ class Registry:
             self.store.delete(key)  # damaged, and this upload can mend it
             self.store.create(key, data)
         return key
-
-    def _read_snapshot(self, key: str) -> Snapshot:
-        try:
-            fields = json.loads(self.store.read(key))
-            if fields["format_version"] != FORMAT_VERSION:
-                raise StorageFailure(f"The registry is in format {fields['format_version']}. Upgrade Evermask.")
-            return Snapshot.model_validate(fields)
-        except (ValueError, LookupError, TypeError) as error:
-            raise _damaged(key) from error
-
-
-def _damaged(key: str) -> StorageFailure:
-    return StorageFailure(f"The registry's file {key} is damaged. Restore it from a backup.")
 
 
 def _snapshot_key(number: int) -> str:

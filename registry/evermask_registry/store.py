@@ -1,6 +1,7 @@
-"""A folder of files that are written once, whole and durably."""
+"""A folder of files that are written whole and durably."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,23 +18,17 @@ class Store:
 
     def create(self, key: str, data: bytes) -> bool:
         """Write a file unless its key is taken, and say whether this call did. No reader sees a part of it."""
-        path = self.root / key
-        draft = path.with_name(f".{uuid.uuid4().hex}")
-        with self._naming_failures("write", key):
-            _make_folder(path.parent)
+        with self._draft(key, data) as draft:
             try:
-                with draft.open("xb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                path.hardlink_to(draft)  # unlike a rename, this fails if another writer came first
-                created = True
+                (self.root / key).hardlink_to(draft)  # unlike a rename, this fails if another writer came first
             except FileExistsError:
-                created = False
-            finally:
-                draft.unlink(missing_ok=True)
-            _sync(path.parent)
-        return created
+                return False
+        return True
+
+    def replace(self, key: str, data: bytes) -> None:
+        """Write a file over any earlier one. A reader sees either, whole."""
+        with self._draft(key, data) as draft:
+            draft.replace(self.root / key)
 
     def read(self, key: str) -> bytes:
         with self._naming_failures("read", key):
@@ -44,15 +39,38 @@ class Store:
             return (self.root / key).exists()
 
     def keys(self, folder: str) -> list[str]:
+        return [f"{folder}/{name}" for name in self.names(folder)]
+
+    def names(self, folder: str) -> list[str]:
         """In sorted order."""
         if not self.exists(folder):
             return []
         with self._naming_failures("list", folder):
-            return sorted(f"{folder}/{p.name}" for p in (self.root / folder).iterdir() if p.name[0] != ".")
+            return sorted(p.name for p in (self.root / folder).iterdir() if p.name[0] != ".")
 
     def delete(self, key: str) -> None:
+        """A file, or a folder with all that is in it."""
         with self._naming_failures("delete", key):
-            (self.root / key).unlink(missing_ok=True)
+            path = self.root / key
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+    def damaged(self, key: str) -> StorageFailure:
+        return StorageFailure(f"The file {self.root.name}/{key} is damaged. Restore it from a backup.")
+
+    @contextmanager
+    def _draft(self, key: str, data: bytes) -> Iterator[Path]:
+        draft = (self.root / key).with_name(f".{uuid.uuid4().hex}")
+        with self._naming_failures("write", key):
+            _make_folder(draft.parent)
+            try:
+                with draft.open("xb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                yield draft
+            finally:
+                draft.unlink(missing_ok=True)
+            _sync(draft.parent)
 
     @contextmanager
     def _naming_failures(self, verb: str, key: str) -> Iterator[None]:

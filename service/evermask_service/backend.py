@@ -13,6 +13,7 @@ from evermask import limits
 from evermask.errors import Unavailable
 from evermask.schemas import Readiness
 from evermask_registry.registry import Registry
+from evermask_registry.trainings import Trainings
 from evermask_service.settings import Settings
 from evermask_worker.scheduler import ALONE, Lane, Scheduler, at_once
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 log = logging.getLogger("evermask")
+RETRY_SECONDS = 10
 STALL_SECONDS = 30
 """One step takes a few seconds on the slowest processor. A worker that is stuck this long is hung."""
 
@@ -29,8 +31,11 @@ class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.registry = Registry(settings.home.expanduser())
+        self.trainings = Trainings(settings.home.expanduser())
         self.scheduler = Scheduler(settings.timeout)
         self._loading: Future[Worker] | None = None
+        self._training: asyncio.Task[None] | None = None
+        self._training_wanted = asyncio.Event()
         # Few threads, because each may hold a full-size picture or mask.
         self._pixel_threads = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "evermask-pixels")
 
@@ -50,6 +55,11 @@ class Backend:
             return done.pop().result()
         return loading.result()
 
+    def run_trainings(self) -> None:
+        """See that the unfinished trainings are worked on. Call it on the event loop."""
+        self._training_wanted.set()
+        self._training = self._training or asyncio.create_task(self._train())
+
     def readiness(self) -> Readiness:
         loading = self.start()
         if not loading.done():
@@ -66,6 +76,18 @@ class Backend:
     def close(self) -> None:
         self.scheduler.close()
         self._pixel_threads.shutdown(cancel_futures=True)
+
+    async def _train(self) -> None:
+        from evermask_worker.training.queue import work_off
+
+        while await self._training_wanted.wait():
+            self._training_wanted.clear()
+            try:
+                await work_off(self.trainings, lambda: asyncio.shield(asyncio.wrap_future(self.start())))
+            except Exception:
+                log.exception("Training has stopped. It is tried again in %d s.", RETRY_SECONDS)
+                await asyncio.sleep(RETRY_SECONDS)
+                self._training_wanted.set()
 
     def _load(self) -> "Worker":
         from evermask_worker.device import choose_device

@@ -37,11 +37,32 @@ SEGMENT_REPLY = {
 MODULE = {
     "name": "polyps",
     "active": 1,
+    "retired": False,
+    "automatic": True,
     "versions": [{"version": 1, "form": "late", "created": "2027-01-04T09:30:00Z", "examples": 20, "metrics": {}}],
     "warnings": [],
 }
 MODULE_LIST = {"modules": [MODULE], "none_examples": 30}
 EXAMPLES_REPLY = {"name": "polyps", "examples": 45, "warnings": []}
+TRAINING = {
+    "id": "20270104-093000125000-5f1c",
+    "name": "polyps",
+    "state": "training",
+    "detail": "Epoch 2 of 3.",
+    "done": 410,
+    "total": 840,
+    "epoch": 1,
+    "epochs": 3,
+    "loss": 1.1,
+    "losses": [1.6],
+    "seconds_left": 900,
+    "version": None,
+    "activated": False,
+    "metrics": {},
+    "warnings": [],
+}
+TRAINING_LIST = {"trainings": [TRAINING]}
+DATASET_LIST = {"datasets": [{"name": "polyps", "pictures": 300, "held_out": 20}]}
 
 
 def reply(example: object, status: int = 200) -> dict[int | str, dict[str, Any]]:

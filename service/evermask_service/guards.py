@@ -64,6 +64,9 @@ class BodyLimit:
 
 def _limit(path: str, headers: Headers) -> int:
     spooled_to_disk = headers.get("content-type", "").lower().startswith("multipart/")
+    if path == "/trainings":
+        return limits.DATASET_BYTES if spooled_to_disk else limits.MIB
     if not path.startswith("/modules"):
         return limits.REQUEST_BYTES if spooled_to_disk else limits.TEXT_BYTES
-    return limits.MODULE_REQUEST_BYTES if spooled_to_disk and not path.endswith("/active") else limits.MIB
+    takes_files = re.fullmatch("/modules(/[^/]+/examples)?", path)
+    return limits.MODULE_REQUEST_BYTES if spooled_to_disk and takes_files else limits.MIB

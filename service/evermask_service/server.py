@@ -71,6 +71,7 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         if not self.backend.settings.lazy:
             self.backend.start().add_done_callback(self._stop_if_failed)
+            self.backend.run_trainings()
 
     def _stop_if_failed(self, loading: Future[Any]) -> None:
         self.failure = loading.exception()

@@ -16,6 +16,10 @@ MASK = SamPrompt.from_pixels((1024, 1024), [(9, 9)], mask=np.tri(256, dtype=np.f
 
 def predict(sam, pixels, prompt, module=None):
     """Logits (4, 256, 256), scores (4,) and the routing embedding."""
+    return [part.cpu().numpy() for part in forward(sam, pixels, prompt, module)]
+
+
+def forward(sam, pixels, prompt, module):
     encoder, hooks, seen = sam.image_encoder, [], {}
     hooks.append(encoder.blocks[6].register_forward_hook(lambda _, __, out: seen.update(mean=out.mean((0, 1, 2)))))
     if module:
@@ -30,7 +34,7 @@ def predict(sam, pixels, prompt, module=None):
     clicks = (points, labels) if len(prompt.points) else None
     sparse, dense = sam.prompt_encoder(clicks, box, None if mask is None else mask[None])
     logits, scores = sam.mask_decoder.predict_masks(embedding, sam.prompt_encoder.get_dense_pe(), sparse, dense)
-    return logits[0].cpu().numpy(), scores[0].cpu().numpy(), seen["mean"].cpu().numpy()
+    return logits[0], scores[0], seen["mean"]
 
 
 def _hook_module(encoder, module, prompt, device):

@@ -136,7 +136,7 @@ def test_a_damaged_module_is_never_served_and_uploading_it_again_mends_it(tmp_pa
     assert contents(tmp_path) == {"a": (2, [file(0).to_bytes()] * 2)}
 
 
-@pytest.mark.parametrize(("text", "cause"), [('{"format_version": 2}', "Upgrade Evermask"), ("{", "damaged")])
+@pytest.mark.parametrize(("text", "cause"), [('{"format_version": 3}', "Upgrade Evermask"), ("{", "damaged")])
 def test_an_unreadable_snapshot_is_not_mistaken_for_an_older_one(tmp_path, text, cause):
     push(Registry(tmp_path), "a", 0)
     (tmp_path / "registry/snapshots/0000000002.json").write_text(text)

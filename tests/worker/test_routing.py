@@ -35,3 +35,21 @@ def test_a_flood_of_new_examples_does_not_push_out_the_old_kind():
     merged = {row.tobytes() for row in domain.merge(old, new, old)}
     assert len(merged) == 300
     assert min(sum(row.tobytes() in merged for row in kind) for kind in (old, new)) > 100
+
+
+def test_near_duplicates_do_not_shrink_the_radius():
+    examples = random_domain(128, 0, 20)
+    frames = np.concatenate([examples + shift for shift in (0, 0.01, 0.02)])
+    assert domain.gap(frames) == pytest.approx(domain.gap(examples), rel=0.1)
+
+
+def test_two_fixed_cameras_do_not_claim_all_that_lies_between_them():
+    cameras = random_domain(128, 0, 2)
+    assert domain.gap(np.concatenate([cameras + shift for shift in (0, 0.01, 0.02)])) < 0.001
+
+
+@pytest.mark.parametrize("count", [5, 20, 150])
+def test_only_a_domain_of_the_same_kind_is_a_twin(count):
+    same, neighbour = random_domain(128, 0, 300), random_domain(128, 1, 150)
+    assert domain.twin(same[150:][:count], {"neighbour": neighbour, "same": same[:150]}) == "same"
+    assert domain.twin(same[150:][:count], {"neighbour": neighbour}) is None

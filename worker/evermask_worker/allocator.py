@@ -15,5 +15,5 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # malloc.h
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(mmap_threshold, 64 * MIB)
-        mallopt(trim_threshold, 256 * MIB)
+        mallopt(trim_threshold, 1024 * MIB)
         mallopt(arena_max, 1)  # other arenas give back their 64 MiB heaps whatever the thresholds say

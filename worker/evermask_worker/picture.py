@@ -11,11 +11,10 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from evermask import limits
 from evermask.errors import EvermaskError, InvalidInput, TooLarge
+from evermask.pictures import FORMATS
 from evermask_worker.deep_pixels import deep_colour, stretch
 from evermask_worker.frames import SIDE
 
-# Listed, because Pillow would otherwise hand some files to Ghostscript.
-FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "JPEG2000", "PPM"]
 TURNS: dict[object, Image.Transpose] = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,

@@ -31,9 +31,10 @@ class Lane(Enum):
     TAIL = "tail"
     TRUNK = "trunk"
     UPKEEP = "upkeep"
+    TRAINING = "training"
 
 
-WEIGHTS = {Lane.CLICK: 6, Lane.TAIL: 4, Lane.TRUNK: 3, Lane.UPKEEP: 3}
+WEIGHTS = {Lane.CLICK: 6, Lane.TAIL: 4, Lane.TRUNK: 3, Lane.UPKEEP: 3, Lane.TRAINING: 2}
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,9 @@ class Scheduler:
         return job.future
 
     async def run(self, lane: Lane, stage: Stage[In, Out], item: In) -> Out:
+        timeout = None if lane is Lane.TRAINING else self.timeout  # no request waits for a training's steps
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(self.submit(lane, stage, item)), self.timeout)
+            return await asyncio.wait_for(asyncio.wrap_future(self.submit(lane, stage, item)), timeout)
         except TimeoutError:
             raise TimedOut(f"The worker did not answer within {self.timeout:g} s. Try again later.") from None
 

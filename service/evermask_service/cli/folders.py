@@ -1,11 +1,10 @@
 """Finding pictures and checkpoints in users' folders."""
 
-import re
 from pathlib import Path
 
 from evermask.errors import InvalidInput
+from evermask.pictures import SUFFIX
 
-SUFFIX = re.compile(r"\.(jpe?g|jfif|png|tiff?|webp|avif|hei[cf]|bmp|gif|jp2|p[pg]m)", re.IGNORECASE)
 PLAIN_DATASET = "coco"
 IMPORTED_EXAMPLES = 100
 """Taken from each of a SAMCL checkout's datasets, which hold thousands when complete."""

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from evermask.errors import EvermaskError, InvalidInput
-from evermask_service.cli import modules
+from evermask_service.cli import evaluate, modules, training
 from evermask_service.cli.connection import Connection, connected, with_safetensors
 from evermask_service.cli.options import Bits, Checkpoint, Device, Home, option
 from evermask_service.settings import Settings
@@ -22,6 +22,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(modules.app, name="modules")
+app.add_typer(training.trainings, name="trainings")
+app.add_typer(training.datasets, name="datasets")
+app.add_typer(evaluate.app, name="evaluate")
 
 
 @app.command()
@@ -76,6 +79,9 @@ def segment(
     Image.fromarray(mask.to_numpy()).convert("L").save(out)
     source = f"{reply.module.name}@{reply.module.version}" if reply.module else "plain SAM"
     print(f"{out}: {mask.area} pixels, score {mask.score:.2f}, from {source}. {reply.routing.detail}")
+
+
+app.command()(training.train)
 
 
 def _numbers(text: str, flag: str, shape: str) -> list[float]:

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -10,6 +10,7 @@ from evermask import limits
 from evermask_service.cli.connection import Connection, connect, connected
 from evermask_service.cli.folders import pictures_in, samcl_checkout, spread
 from evermask_service.cli.options import Home, Url, option
+from evermask_service.cli.tables import print_table
 from evermask_service.settings import Settings
 
 if TYPE_CHECKING:
@@ -27,22 +28,17 @@ def list_(
     home: Home = Settings.home,
 ) -> None:
     """Show every module's versions."""
-    from rich.console import Console
-    from rich.table import Table
-
     with connect(url, Settings(home)) as client:
         listing = client.modules(retired=retired)
-    table = Table("Module", "Version", "State", "Form", "Examples", "Created", "Metrics", box=None)
-    for column in table.columns:
-        column.overflow = "fold"
+    rows = []
     for module in listing.modules:
         for v in module.versions:
-            state = "retired" if not module.active else "active" if v.version == module.active else ""
+            serving = "active" if module.automatic else "by name"
+            state = "retired" if module.retired else serving if v.version == module.active else ""
             metrics = " ".join(f"{name}={value:.3g}" for name, value in v.metrics.items())
-            table.add_row(module.name, str(v.version), state, v.form, str(v.examples), f"{v.created:%Y-%m-%d}", metrics)
-    Console(markup=False, emoji=False).print(
-        table if listing.modules else "No modules. Every picture goes to plain SAM."
-    )
+            rows.append((module.name, v.version, state, v.form, v.examples, f"{v.created:%Y-%m-%d}", metrics))
+    headings = ("Module", "Version", "State", "Form", "Examples", "Created", "Metrics")
+    print_table(headings, rows, "No modules. Every picture goes to plain SAM.")
     if listing.none_examples:
         print(f"Plain SAM (none) has {listing.none_examples} examples.")
 
@@ -87,6 +83,19 @@ def activate(connection: Connection, name: Name, version: int) -> None:
     """Promote a version, roll back to one, or bring back a retired module."""
     with connection as client:
         _report(client.activate(name, version))
+
+
+@app.command()
+@connected
+def routing(
+    connection: Connection,
+    name: Name,
+    how: Annotated[Literal["auto", "name"], typer.Argument(help="auto: routing may choose it. name: only by name.")],
+) -> None:
+    """Put a module into automatic routing, or take it out, whatever the server decided."""
+    with connection as client:
+        client.set_automatic(name, how == "auto")
+    print(f"{name} is {'in automatic routing' if how == 'auto' else 'served only by name'}.")
 
 
 @app.command()

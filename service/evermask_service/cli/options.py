@@ -13,7 +13,7 @@ def option(name: str, help: str, **details: Any) -> Any:
 
 
 Url = Annotated[str | None, option("url", "A running server. Without it, the work is done here, on --home.")]
-Home = Annotated[Path, option("home", "The folder that holds the modules.", file_okay=False)]
+Home = Annotated[Path, option("home", "The folder that holds the modules and datasets.", file_okay=False)]
 Checkpoint = Annotated[
     Path | None,
     option(

@@ -6,7 +6,7 @@ from fastapi import APIRouter, File, Form, Response, UploadFile
 
 from evermask import limits
 from evermask.errors import EvermaskError, InvalidInput, TooLarge
-from evermask.schemas import Activation, ExamplesReply, ModuleInfo, ModuleList, VersionInfo
+from evermask.schemas import Activation, ExamplesReply, ModuleInfo, ModuleList, RoutingChoice, VersionInfo
 from evermask_registry.module_file import Embeddings, ModuleFile
 from evermask_registry.snapshot import Snapshot, check_name
 from evermask_service import examples as shown
@@ -16,14 +16,13 @@ from evermask_worker.picture import Picture, decode
 
 router = APIRouter(prefix="/modules", tags=["modules"])
 PICTURES = File(description="Pictures of the domain, to route by.")
-ENOUGH_EXAMPLES = 15
 
 
 @router.get("", responses=shown.reply(shown.MODULE_LIST))
 def list_modules(backend: TheBackend, retired: bool = False) -> ModuleList:
     """Every module with its versions. Retired ones are listed only on request."""
     snapshot = backend.registry.latest()
-    names = sorted(name for name, module in snapshot.modules.items() if module.active or retired)
+    names = sorted(name for name, module in snapshot.modules.items() if retired or not module.retired)
     plain = snapshot.plain.count if snapshot.plain else 0
     return ModuleList(modules=[_info(snapshot, name) for name in names], none_examples=plain)
 
@@ -81,6 +80,12 @@ async def activate_version(backend: TheBackend, name: str, body: Activation) -> 
     return _info(await (await backend.worker()).publisher.activate(name, body.version), name)
 
 
+@router.put("/{name}/routing", responses=shown.reply(shown.MODULE))
+async def choose_routing(backend: TheBackend, name: str, body: RoutingChoice) -> ModuleInfo:
+    """Let `auto` choose a module, or serve it only by name, whatever the server decided."""
+    return _info(await (await backend.worker()).publisher.set_automatic(name, body.automatic), name)
+
+
 @router.post(
     "/{name}/examples", responses=shown.reply(shown.EXAMPLES_REPLY), dependencies=[only_fields("examples", "replace")]
 )
@@ -94,7 +99,8 @@ async def add_examples(
     backend.registry.latest().examples(name)  # a wrong name fails before the slow part
     embeddings = await _embed(backend, examples)
     snapshot = await (await backend.worker()).publisher.add_examples(name, embeddings, replace=replace)
-    return ExamplesReply(name=name, examples=snapshot.domains[name].count, warnings=_warnings(snapshot, name))
+    stored = snapshot.examples(name)
+    return ExamplesReply(name=name, examples=stored.count if stored else 0, warnings=snapshot.warnings(name))
 
 
 async def _embed(backend: Backend, files: list[UploadFile]) -> Embeddings:
@@ -123,14 +129,5 @@ def _info(snapshot: Snapshot, name: str) -> ModuleInfo:
         VersionInfo(version=v.version, form=v.form, created=v.created, examples=v.examples.count, metrics=v.metrics)
         for v in module.versions
     ]
-    return ModuleInfo(name=name, active=module.active, versions=versions, warnings=_warnings(snapshot, name))
-
-
-def _warnings(snapshot: Snapshot, name: str) -> list[str]:
-    examples = snapshot.domains.get(name)
-    if examples is None or examples.count >= ENOUGH_EXAMPLES:
-        return []
-    return [
-        f"{name} has too few examples ({examples.count}) to recognise a varied domain. "
-        f"Give it 20 or more with `evermask modules examples {name} FOLDER`."
-    ]
+    state = {"active": module.active, "retired": module.retired, "automatic": module.automatic}
+    return ModuleInfo.model_validate({"name": name, **state, "versions": versions, "warnings": snapshot.warnings(name)})

@@ -34,6 +34,9 @@ class AugModule:
     def nbytes(self) -> int:
         return sum(tensor.nbytes for tensor in self.weights.values())
 
+    def adapter(self, prompt: SamPrompt | None) -> "Adapter":
+        return Adapter(self, prompt)
+
     def linear(self, name: str, x: Tensor) -> Tensor:
         return F.linear(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
 
@@ -47,7 +50,7 @@ class Adapter:
     A late module's tail does not depend on the prompt, and is run without one.
     """
 
-    def __init__(self, module: AugModule, prompt: SamPrompt | None = None) -> None:
+    def __init__(self, module: AugModule, prompt: SamPrompt | None) -> None:
         self.module = module
         self.form = module.form
         if prompt is not None:

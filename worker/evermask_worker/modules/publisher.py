@@ -15,6 +15,8 @@ from evermask_worker.modules import domain
 from evermask_worker.modules.selector import ModuleSelector
 from evermask_worker.scheduler import ALONE, Lane, Scheduler
 
+Change = Callable[[Snapshot], Snapshot]
+
 
 @dataclass
 class Publisher:
@@ -29,8 +31,11 @@ class Publisher:
         given = [embeddings for embeddings in (file.routing, examples) if embeddings is not None]
 
         def change(snapshot: Snapshot) -> Snapshot:
-            stored = self._store(*given) if given else snapshot.domains.get(name)
-            if stored is None:
+            if given:
+                stored = self.store_examples(*given)
+            elif active := snapshot.active(name):
+                stored = active.examples
+            else:
                 raise InvalidInput(
                     f"The module file has no routing embeddings, so nothing says which pictures {name} is for. "
                     "Send about 20 of them as examples."
@@ -38,40 +43,59 @@ class Publisher:
             weights = self.registry.add_weights(file)
             return snapshot.with_version(name, file.form.name, weights, stored, file.metrics)
 
-        return await self._publish(change)
+        return await self.publish(name, change)
 
     async def add_examples(self, name: str, examples: Embeddings, *, replace: bool) -> Snapshot:
         def change(snapshot: Snapshot) -> Snapshot:
             earlier = snapshot.examples(name)
-            kept = [self.registry.embeddings(earlier)] if earlier and not replace else []
-            return snapshot.with_examples(name, self._store(*kept, examples))
+            if replace or not earlier:
+                return snapshot.with_examples(name, self.store_examples(examples))
+            stored = self.store_examples(self.registry.embeddings(earlier), examples, least_gap=earlier.least_gap)
+            return snapshot.with_examples(name, stored)
 
-        return await self._publish(change)
+        return await self.publish(name, change)
 
     async def activate(self, name: str, version: int) -> Snapshot:
-        return await self._publish(lambda snapshot: snapshot.with_active(name, version))
+        return await self.publish(name, lambda snapshot: snapshot.with_active(name, version))
 
     async def retire(self, name: str) -> Snapshot:
-        return await self._publish(lambda snapshot: snapshot.with_retired(name))
+        return await self.publish(name, lambda snapshot: snapshot.with_retired(name))
 
-    def _store(self, *sets: Embeddings) -> Examples:
+    async def set_automatic(self, name: str, automatic: bool) -> Snapshot:
+        return await self.publish(name, lambda snapshot: snapshot.with_automatic(name, automatic))
+
+    def store_examples(self, *sets: Embeddings, least_gap: float = 0) -> Examples:
         merged = domain.merge(*sets)
-        return self.registry.add_examples(merged, domain.gap(merged))
+        return self.registry.add_examples(merged, max(domain.gap(merged), least_gap), least_gap)
 
-    async def _publish(self, change: Callable[[Snapshot], Snapshot]) -> Snapshot:
+    async def publish(self, name: str, change: Change, lane: Lane = Lane.UPKEEP) -> Snapshot:
         """A writer that loses the race to another process starts again from the winner's snapshot."""
         async with self._turn:
             while True:
                 base = self.registry.latest()
-                base.check_backbone(self.backbone)
-                changed = (await asyncio.to_thread(change, base)).but(backbone=self.backbone.id)
+                changed = await asyncio.to_thread(self._changed, base, name, change)
                 selector = None
                 if not changed.domains.keys() - {NONE}:
                     changed = changed.but(selector=None)
                 elif changed.domains != base.domains or not await asyncio.to_thread(self._has_selector, base):
-                    selector = await self._train(changed)
+                    selector = await asyncio.to_thread((await self._train(changed, lane)).to_bytes)
                 if published := await asyncio.to_thread(self.registry.commit, changed, selector):
                     return published
+
+    async def preview(self, name: str, change: Change) -> tuple[Snapshot, ModuleSelector | None]:
+        """What `publish` would make now, with its selector if that could choose `name`."""
+        changed = await asyncio.to_thread(self._changed, self.registry.latest(), name, change)
+        return changed, await self._train(changed, Lane.TRAINING) if name in changed.domains else None
+
+    def _changed(self, base: Snapshot, name: str, change: Change) -> Snapshot:
+        """A newcomer to routing is kept out of it if it would take another module's pictures."""
+        base.check_backbone(self.backbone)
+        changed = change(base).but(backbone=self.backbone.id)
+        active = changed.active(name)
+        if active is None or name in base.domains or changed.modules[name].chosen_automatic is not None:
+            return changed
+        others = {other: self._embeddings(base, other) for other in base.domains if other != NONE}
+        return changed.with_module(name, twin=domain.twin(self.registry.embeddings(active.examples), others))
 
     def _has_selector(self, snapshot: Snapshot) -> bool:
         try:
@@ -85,9 +109,9 @@ class Publisher:
         except StorageFailure as error:
             raise StorageFailure(f"{error} It holds the examples of {name}: replacing them also mends it.") from error
 
-    async def _train(self, snapshot: Snapshot) -> bytes:
+    async def _train(self, snapshot: Snapshot, lane: Lane) -> ModuleSelector:
         domains = await asyncio.to_thread(lambda: [self._embeddings(snapshot, name) for name in snapshot.domains])
         selector: ModuleSelector = await self.scheduler.run(
-            Lane.UPKEEP, ALONE, ModuleSelector.train(domains, self.device.place)
+            lane, ALONE, ModuleSelector.train(domains, self.device.place)
         )
-        return await asyncio.to_thread(selector.to_bytes)
+        return selector

@@ -47,8 +47,8 @@ def fixed_route(snapshot: Snapshot, choice: str) -> Route | None:
         if snapshot.selector:
             return None
         if choice == NEAREST:
-            raise NotFound("No module is registered, so none is nearest. Upload one, or use auto.")
-        return Route(Routing(reason="no_modules", detail="No module is registered, so plain SAM answered."))
+            raise NotFound("No module is in automatic routing, so none is nearest. Upload one, or use auto.")
+        return Route(Routing(reason="no_modules", detail="No module is in automatic routing, so plain SAM answered."))
     named = re.fullmatch(f"({NAME_PATTERN})(?:@([0-9]+))?", choice)
     if not named:
         raise InvalidInput(
@@ -63,11 +63,22 @@ class Router:
         self.registry, self.scheduler, self.backbone, self.place = registry, scheduler, backbone, device.place
         self._cache = Cache(CACHE_BYTES)
 
-    async def route(self, snapshot: Snapshot, embedding: NDArray[np.float32], *, fall_back: bool) -> Route:
-        """Ask the snapshot's selector. With `fall_back`, a picture like no domain goes to plain SAM."""
+    async def route(
+        self,
+        snapshot: Snapshot,
+        embedding: NDArray[np.float32],
+        *,
+        fall_back: bool,
+        selector: ModuleSelector | None = None,
+    ) -> Route:
+        """Ask the snapshot's selector, which must be given if it is not published yet.
+
+        With `fall_back`, a picture like no domain goes to plain SAM.
+        """
         key, domains = snapshot.selector, snapshot.domains
-        assert key
-        selector = await self._load(key, lambda: ModuleSelector.from_bytes(self.registry.read(key), self.place))
+        if selector is None:
+            assert key
+            selector = await self._load(key, lambda: ModuleSelector.from_bytes(self.registry.read(key), self.place))
         chances = await self.scheduler.run(Lane.CLICK, ALONE, at_once(selector.probabilities, embedding))
         names = list(domains)
         scores = {names[index]: round(float(chances[index]), 4) for index in np.argsort(-chances)[:5]}

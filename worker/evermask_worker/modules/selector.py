@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from evermask_registry.module_file import Embeddings
-from evermask_registry.snapshot import FORMAT_VERSION
+from evermask_registry.snapshot import TENSORS_VERSION
 from evermask_worker.scheduler import Steps
 
 LAYERS = 4
@@ -41,7 +41,7 @@ class ModuleSelector:
         return self._logits(self._standardise(x)).softmax(-1).cpu().numpy()
 
     def to_bytes(self) -> bytes:
-        return safetensors.torch.save(self.weights, {"format_version": str(FORMAT_VERSION)})
+        return safetensors.torch.save(self.weights, {"format_version": TENSORS_VERSION})
 
     @classmethod
     def from_bytes(cls, data: bytes, device: torch.device) -> Self:

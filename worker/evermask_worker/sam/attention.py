@@ -11,9 +11,7 @@ from torch import Tensor
 
 from evermask_worker.device import Device
 from evermask_worker.frames import GRID
-
-TILE = 2**21
-"""Scores computed at a time by the tiled kernel: few enough to stay in the processor's cache."""
+from evermask_worker.sam.tiled import TiledAttention
 
 
 class Attention:
@@ -39,7 +37,7 @@ class Attention:
         rows = torch.einsum("nrcd,rkd->nrck", q, self.by_row)
         columns = torch.einsum("nrcd,ckd->nrck", q, self.by_column)
         kernel = self._flash if self.flash else self._tiled
-        mixed = kernel(*(part.flatten(1, 2) for part in (q, k, v, rows, columns)))
+        mixed = kernel(*(part.flatten(1, 2) for part in (q, k, v, torch.cat([rows, columns], -1))))
         mixed = mixed.reshape(batch, across, across, heads, side, side, -1).permute(0, 1, 4, 2, 5, 3, 6)
         mixed = mixed.reshape(batch, across * side, across * side, -1)[:, :GRID, :GRID]
         out: Tensor = self.stock.proj(mixed.contiguous())
@@ -50,34 +48,18 @@ class Attention:
         if size == GRID:
             return qkv
         padded = qkv.new_empty(len(qkv), size, size, qkv.shape[-1])
-        padded[:, :GRID, :GRID] = qkv
         padded[:, GRID:] = padded[:, :GRID, GRID:] = self.stock.qkv.bias
+        padded[:, :GRID, :GRID] = qkv  # last, because autograd copies the whole tensor for each later write
         return padded
 
-    def _flash(self, q: Tensor, k: Tensor, v: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    def _flash(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
         """torch's fused kernel. With the key's one-hot row and column appended, the bias is part of q·k."""
-        q = torch.cat([q * self.stock.scale, rows, columns], -1)
+        q = torch.cat([q * self.stock.scale, bias], -1)
         k = torch.cat([k, self.key_places.expand(len(k), -1, -1)], -1)
         width = -(-q.shape[-1] // 8) * 8  # the kernel wants one width for all three, in multiples of 8
         wide_q, wide_k, wide_v = (F.pad(part, (0, width - part.shape[-1]))[None] for part in (q, k, v))
         return F.scaled_dot_product_attention(wide_q, wide_k, wide_v, scale=1)[0, ..., : v.shape[-1]]
 
-    def _tiled(self, q: Tensor, k: Tensor, v: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-        """Bias, scores, softmax and values, fused a tile at a time.
-
-        Without AMX, torch's kernel gains nothing from bfloat16 and pays in full for the wider keys.
-        """
-        count, tokens, _ = q.shape
-        heads, queries = max(1, TILE // tokens**2), TILE // tokens
-        out = torch.empty_like(v)
-        for head in range(0, count, heads):
-            these = slice(head, head + heads)
-            keys = k[these].mT.contiguous()
-            for start in range(0, tokens, queries):
-                tile = (these, slice(start, start + queries))
-                if self.side == GRID:
-                    bias = (rows[tile].unsqueeze(-1) + columns[tile].unsqueeze(-2)).flatten(-2)
-                else:  # a window's rows are too short for a vector add
-                    bias = torch.cat([rows[tile], columns[tile]], -1) @ self.key_places.T
-                out[tile] = bias.baddbmm_(q[tile], keys, alpha=self.stock.scale).softmax(-1) @ v[these]
+    def _tiled(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+        out: Tensor = TiledAttention.apply(q, k, v, bias, self.key_places, self.stock.scale)
         return out

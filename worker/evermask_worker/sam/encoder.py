@@ -4,7 +4,8 @@ The trunk and tail are generators that pause after each block, so that a click n
 Activations are (batch, GRID, GRID, channels).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -45,16 +46,21 @@ class Encoder:
         return x.to(self.device.dtype), x.mean((1, 2))
 
     def tail(self, x: Tensor, adapters: Sequence[Adapter | None]) -> Steps[Tensor]:
-        """The trunk's output to (batch, GRID, GRID, neck width), each picture with its own module or none.
-
-        This includes the neck's first layer. It is linear, so a module's `U P` can follow it, and what is
-        cached for a late module is a third of the size.
-        """
+        """The trunk's output to (batch, GRID, GRID, neck width), each picture with its own module or none."""
         x = x.float()
-        for index in TAIL_BLOCKS:
-            x = self.block(index, x, adapters)
+        for layer in self.tail_layers(adapters):
+            x = layer(x)
             yield
-        return F.linear(x, self.narrow_weight)
+        return x
+
+    def tail_layers(self, adapters: Sequence[Adapter | None]) -> list[Callable[[Tensor], Tensor]]:
+        """Blocks 7–11, and the neck's first layer.
+
+        That one is linear, so a module's `U P` can follow it, and what is cached for a late module is a third of
+        the size.
+        """
+        blocks = (partial(self.block, index, adapters=adapters) for index in TAIL_BLOCKS)
+        return [*blocks, partial(F.linear, weight=self.narrow_weight)]
 
     def neck(self, narrowed: Tensor, adapter: Adapter | None) -> Tensor:
         """One picture's tail output to its embedding, `neck(x + U P) + V P`: (GRID, GRID, neck width)."""
@@ -73,8 +79,8 @@ class Encoder:
         for row, adapter in enumerate(adapters):
             if adapter:
                 x[row] += adapter.branch(index, h[row], block.window_size)
-        x += block.mlp(block.norm2(x).to(self.device.dtype))
-        return x
+        out: Tensor = x + block.mlp(block.norm2(x).to(self.device.dtype))
+        return out
 
 
 def normalise(x: Tensor, norm: torch.nn.Module) -> Tensor:

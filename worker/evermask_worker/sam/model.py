@@ -35,7 +35,7 @@ class Query:
     prompt: SamPrompt | None = None
 
     def adapter(self) -> Adapter | None:
-        return Adapter(self.module, self.prompt) if self.module else None
+        return self.module.adapter(self.prompt) if self.module else None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,115 @@
+"""A folder or a zip, as one flat set of the files that a dataset is made of."""
+
+import io
+import os
+import re
+import tempfile
+import unicodedata
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from evermask import limits
+from evermask.errors import InvalidInput, TooLarge
+from evermask.pictures import SUFFIX
+
+
+@dataclass(frozen=True)
+class File:
+    path: PurePosixPath
+    """Within the dataset. It is only ever a label: nothing is written under this name."""
+    size: int
+    open: Callable[[], IO[bytes]]
+
+    @property
+    def is_json(self) -> bool:
+        return self.path.suffix.lower() == ".json"
+
+    def read(self) -> bytes:
+        limit = limits.ANNOTATION_BYTES if self.is_json else limits.PICTURE_BYTES
+        if self.size > limit:
+            raise TooLarge(f"The file is over {limit // limits.MIB} MiB.")
+        try:
+            with self.open() as file:
+                return file.read(self.size)
+        except Exception as error:  # each of a zip's compression methods fails in its own way
+            raise InvalidInput(f"The file cannot be read ({error}).") from error
+
+
+@contextmanager
+def opened(source: Path | IO[bytes]) -> Iterator[list[File]]:
+    """The pictures and JSON files, in natural order: frame 2 comes before frame 10."""
+    if isinstance(source, Path) and source.is_dir():
+        yield _chosen(_walk(source))
+        return
+    try:
+        archive = zipfile.ZipFile(source)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read the dataset ({error}).") from error
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise InvalidInput(f"The dataset is not a zip, or is cut short ({error}). Zip its folder again.") from error
+    with archive:
+        entries = (entry for entry in archive.infolist() if entry.filename and not entry.is_dir())
+        yield _chosen(File(as_path(e.filename), e.file_size, partial(archive.open, e)) for e in entries)
+
+
+@contextmanager
+def zipped(source: str | Path | bytes) -> Iterator[IO[bytes]]:
+    """A zip as it is, or a folder's dataset in a temporary one. Pictures are compressed already."""
+    if isinstance(source, bytes):
+        yield io.BytesIO(source)
+        return
+    path = Path(source)
+    with opened(path) as files, tempfile.TemporaryFile() if path.is_dir() else path.open("rb") as packed:
+        if path.is_dir():
+            with zipfile.ZipFile(packed, "w") as archive:
+                for file in files:
+                    try:
+                        archive.writestr(str(file.path), file.read())
+                    except (InvalidInput, TooLarge) as error:
+                        raise InvalidInput(f"{file.path}: {error}") from error
+        yield packed
+
+
+def as_path(name: str) -> PurePosixPath:
+    """Some Windows programs write backslashes, and a name on disk need not be valid text."""
+    return PurePosixPath(name.encode(errors="replace").decode().replace("\\", "/"))
+
+
+def folded(path: PurePosixPath) -> PurePosixPath:
+    """Without letter case, and with accents spelled one way: macOS has its own."""
+    return PurePosixPath(unicodedata.normalize("NFC", str(path)).casefold())
+
+
+def _walk(root: Path) -> Iterator[File]:
+    """Links are followed, except in a circle: datasets are often put together from them."""
+
+    def refuse(error: OSError) -> None:
+        raise InvalidInput(f"Cannot read {error.filename}: {error.strerror}.")
+
+    for parent, folders, names in os.walk(root, onerror=refuse, followlinks=True):
+        folder = Path(parent)
+        above = {path.resolve() for path in (folder, *folder.parents)}
+        folders[:] = [name for name in folders if name[0] != "." and (folder / name).resolve() not in above]
+        for path in (folder / name for name in names):
+            size = path.stat().st_size if path.exists() else 0
+            yield File(as_path(str(path.relative_to(root))), size, partial(io.FileIO, path))
+
+
+def _chosen(found: Iterator[File]) -> list[File]:
+    files, size = [], 0
+    for file in found:
+        hidden = any(part == "__MACOSX" or (part[0] == "." and part != "..") for part in file.path.parts)
+        if not hidden and (file.is_json or SUFFIX.fullmatch(file.path.suffix)):
+            files.append(file)
+            size += file.size
+            if len(files) > limits.DATASET_FILES or size > limits.DATASET_BYTES:
+                raise TooLarge(
+                    f"A dataset is at most {limits.DATASET_FILES:,} files and {limits.DATASET_BYTES // 2**30} GiB. "
+                    "Send a part of it."
+                )
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file.path)))

@@ -1,0 +1,113 @@
+"""Training jobs in the store, where any process that shares the home can follow, cancel or resume them."""
+
+import re
+import secrets
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from evermask.errors import Conflict, NotFound
+from evermask.schemas import Training
+from evermask_registry.datasets import Datasets, Sample
+from evermask_registry.records import Document
+from evermask_registry.store import Store
+
+ID = re.compile(r"\d{8}-\d{12}-[0-9a-f]{4}")
+ABANDONED = timedelta(days=1)
+"""An upload that has no job after this long was cut off by a crash."""
+
+
+class Job(Document):
+    """What was asked for. It never changes."""
+
+    id: str
+    name: str
+    form: str
+    epochs: int | None
+    replace: bool
+    samples: tuple[Sample, ...]
+
+    def asks_the_same(self, other: "Job") -> bool:
+        def essence(job: Job) -> object:
+            return job.name, job.form, job.epochs, job.replace, [(s.picture, s.labels) for s in job.samples]
+
+        return essence(self) == essence(other)
+
+
+class Report(Document):
+    training: Training
+
+
+def new_id(ago: timedelta = timedelta()) -> str:
+    """Ids sort in order of time."""
+    return f"{datetime.now(UTC) - ago:%Y%m%d-%H%M%S%f}-{secrets.token_hex(2)}"
+
+
+class Trainings:
+    def __init__(self, home: Path) -> None:
+        self.store = Store(home / "trainings")
+        self.datasets = Datasets(home)
+
+    def add(self, job: Job, training: Training) -> Training:
+        """Asking again for what is unfinished, as after a crash, gives that training."""
+        for earlier in self.unfinished():
+            if earlier.asks_the_same(job):
+                self.datasets.drop_upload(job.name, job.id)
+                return self.get(earlier.id)
+        self.report(training)
+        self.store.create(f"{job.id}/job.json", job.to_bytes())
+        return training
+
+    def ids(self) -> list[str]:
+        return [id for id in self.store.names("") if self.store.exists(f"{id}/job.json")]
+
+    def unfinished(self) -> list[Job]:
+        """Oldest first."""
+        return [Job.read(self.store, f"{id}/job.json") for id in self.ids() if not self.has_ended(id)]
+
+    def get(self, id: str) -> Training:
+        if not (ID.fullmatch(id) and self.store.exists(f"{id}/job.json")):
+            raise NotFound(f"There is no training {id[:80]!r}. `evermask trainings list` shows them.")
+        return Report.read(self.store, f"{id}/{'end' if self.has_ended(id) else 'progress'}.json").training
+
+    def has_ended(self, id: str) -> bool:
+        return self.store.exists(f"{id}/end.json")
+
+    def report(self, training: Training) -> None:
+        self.store.replace(f"{training.id}/progress.json", Report(training=training).to_bytes())
+
+    def checkpoint(self, id: str) -> bytes | None:
+        key = f"{id}/checkpoint.safetensors"
+        return self.store.read(key) if self.store.exists(key) else None
+
+    def save_checkpoint(self, id: str, data: bytes) -> None:
+        self.store.replace(f"{id}/checkpoint.safetensors", data)
+
+    def claim(self, id: str, outcome: str) -> bool:
+        """Publishing and cancelling both ask first. The first to ask wins, and may ask again after a crash."""
+        self.store.create(f"{id}/outcome", outcome.encode())
+        return self.store.read(f"{id}/outcome") == outcome.encode()
+
+    def cancel(self, id: str) -> Training:
+        training = self.get(id)
+        if training.state in ("finished", "failed") or not self.claim(id, "cancel"):
+            raise Conflict(f"The training {id} is past cancelling. `evermask modules activate` rolls a module back.")
+        self.end(training.ended("cancelled", "The training was cancelled. The module and its dataset are unchanged."))
+        return self.get(id)
+
+    def end(self, training: Training) -> None:
+        """Record how it ended, unless that is on record, and delete what nothing needs any more."""
+        self.store.create(f"{training.id}/end.json", Report(training=training).to_bytes())
+        self.store.delete(f"{training.id}/checkpoint.safetensors")
+        name, datasets = training.name, self.datasets
+        needed = [sample for job in self.unfinished() if job.name == name for sample in job.samples]
+        needed += datasets.manifest(name).samples  # read second: a job ends only after its manifest is written
+        for upload in set(datasets.uploads(name)) - {sample.upload for sample in needed}:
+            if self.has_ended(upload) or upload < new_id(ago=ABANDONED):
+                datasets.drop_upload(name, upload)
+        datasets.keep_features(name, needed)
+
+    def delete_dataset(self, name: str) -> None:
+        self.datasets.check(name)
+        if using := [job.id for job in self.unfinished() if job.name == name]:
+            raise Conflict(f"The training {using[0]} uses the dataset {name}. Cancel it, or wait for it.")
+        self.datasets.delete(name)

@@ -1,0 +1,1 @@
+"""Scoring a server on labelled pictures, through its client. Needs no torch."""
