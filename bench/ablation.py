@@ -36,7 +36,9 @@ TRAIN, TEST, EPOCHS = 16, 8, 2
 class LoraAdapter(Adapter):
     def branch(self, block, h, window):
         own = f"A.{block}"
-        return self.module.linear(f"B.{block}", self.module.linear(own if f"{own}.bias" in self.module.weights else "A", h))
+        return self.module.linear(
+            f"B.{block}", self.module.linear(own if f"{own}.bias" in self.module.weights else "A", h)
+        )
 
     def before_neck(self, narrow):
         return 0
@@ -67,18 +69,19 @@ def load(model, domain, split, count):
     cases = []
     for path in pictures(domain, split)[:count]:
         [mask] = (path.parents[1] / "masks").glob(f"{path.stem}.*")
-        cover = torch.from_numpy(np.asarray(Image.open(mask).convert("L")) >= 128).float()
+        cover = np.float32(np.asarray(Image.open(mask).convert("L")) >= 128)
         cases.append((finish(model.trunk([decode(path.read_bytes()).pixels]))[0], Target(cover)))
     return cases
 
 
 def learn(model, module, cases):
-    random, trainer = np.random.default_rng(0), Trainer(model, module, EPOCHS * len(cases))
+    random = np.random.default_rng(0)
+    trainer = finish(Trainer.begin(model, module, EPOCHS * len(cases), [trunk for trunk, _ in cases[:4]]))
     for index in np.concatenate([random.permutation(len(cases)) for _ in range(EPOCHS)]):
         trunk, target = cases[index]
         prompt = target.for_sam(scoring_prompt("points", target.mask, random))
-        finish(trainer.step(trunk.output, [(prompt, target.cover)]))
-    return type(module)(module.form, {name: weight.detach().clone() for name, weight in module.weights.items()})
+        finish(trainer.step(trunk.output, [(prompt, torch.from_numpy(target.cover))]))
+    return type(module)(module.form, {name: weight.detach() for name, weight in trainer.module.weights.items()})
 
 
 def accuracy_matrix(model, variant, train, test):

@@ -44,24 +44,26 @@ def write_vessels(folder, seeds):
             image.save(folder / kind / f"{seed}.png")
 
 
-def demo(client, out, pictures=20, epochs=3):
+def demo(client, out, pictures=20, epochs=3, shown=4):
     write_vessels(out / "vessels" / "train", range(pictures))
-    write_vessels(out / "vessels" / "test", range(pictures, pictures + 4))
+    write_vessels(out / "vessels" / "test", range(pictures, pictures + shown))
     follow(client, client.train("vessels", out / "vessels" / "train", epochs=epochs))
-    rows = {}
+    rows, means = {}, []
     for title, module in (("Before: plain SAM", "none"), ("After: routed automatically", "auto")):
         tiles, ious = [], []
-        for seed in range(pictures, pictures + 4):
+        for seed in range(pictures, pictures + shown):
             file = (out / "vessels" / "test" / "images" / f"{seed}.png").read_bytes()
             truth = np.asarray(vessels(seed)[1]) > 0
             prompts = [scoring_prompt("points", truth, np.random.default_rng(seed))]
             found = client.segment(file, objects=prompts, module=module).masks[0].to_numpy()
             ious.append(Scores.of(found, truth).iou)
             tiles.append(drawing.tile(file, truth, found, prompts, f"IoU {ious[-1]:.2f}"))
-        print(f"{title}. mIoU {np.mean(ious):.3f} on four new pictures, with three clicks.")
+        print(f"{title}. mIoU {np.mean(ious):.3f} on {shown} new pictures, with three clicks.")
         rows[title] = tiles
+        means.append(np.mean(ious))
     drawing.sheet(rows).save(out / "before-and-after.png")
     print(f"Wrote {out / 'before-and-after.png'}.")
+    return means
 
 
 if __name__ == "__main__":

@@ -39,7 +39,9 @@ def stock_gradient(sam, module, trunk, lessons):
     losses = []
     for prompt, target in lessons:
         p = module.adapter(prompt).p
-        embedding = encoder.neck((x + module.linear("U", p)).permute(0, 3, 1, 2)) + module.linear("V", p).permute(2, 0, 1)
+        embedding = encoder.neck((x + module.linear("U", p)).permute(0, 3, 1, 2)) + module.linear("V", p).permute(
+            2, 0, 1
+        )
         points, labels, box = (
             None if part is None else torch.from_numpy(part).to(sam.device)[None]
             for part in (prompt.points, prompt.labels, prompt.box)
@@ -56,10 +58,9 @@ def step(rounds):
     picture, mask = vessels(0)
     [trunk] = finish(model.trunk([np.array(picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR))]))
     form, random = FORMS["late"], np.random.default_rng(0)
-    ours, theirs = (
-        Trainer(model, AugModule.place(form, first_weights(form, model.backbone), device.place), 100) for _ in "12"
-    )
-    lessons = ours.draw_lessons([Target(torch.from_numpy(np.array(mask) / np.float32(255)))] * ours.lessons, random)
+    module = AugModule.place(form, first_weights(form, model.backbone), device.place)
+    ours, theirs = (finish(Trainer.begin(model, module, 100, [trunk])) for _ in range(2))
+    lessons = ours.lessons([Target(np.array(mask) / np.float32(255))] * ours.prompts, random)
     adam = torch.optim.AdamW(theirs.module.weights.values())
 
     def our_step(draws):
@@ -107,7 +108,11 @@ def clicks_while_training():
 
 def memory_by_size(counts):
     for count in counts:
-        with server_process() as (url, process), evermask.Client(url) as client, tempfile.TemporaryDirectory() as folder:
+        with (
+            server_process() as (url, process),
+            evermask.Client(url) as client,
+            tempfile.TemporaryDirectory() as folder,
+        ):
             write_vessels(Path(folder), range(count))
             took = seconds(lambda f=folder, c=client: c.wait(c.train("vessels", f, epochs=1)))
             print(f"One epoch on {count} pictures, in {took:.0f} s: {memory(process)}", flush=True)

@@ -71,7 +71,10 @@ def test_the_test_set_is_kept_from_training_and_is_all_that_is_scored():
     (training, _), (testing, _) = read(files), read(files)
     training.keep_for_training()
     testing.keep_for_testing()
-    assert ([item.part for item in training.items], [item.part for item in testing.items]) == (["train", "val"], ["test"])
+    assert ([item.part for item in training.items], [item.part for item in testing.items]) == (
+        ["train", "val"],
+        ["test"],
+    )
 
 
 def test_real_davis_frames_know_their_video_and_void_is_no_object(data):
@@ -121,7 +124,9 @@ def test_coco_polygons_and_both_kinds_of_rle_are_objects(encoding):
     np.testing.assert_array_equal(found["images/0.png"], [square, pixels, columns])
 
 
-@pytest.mark.parametrize("name", ["a b.png", "A B.PNG", "C:\\export\\a b.png", "/data/upload/3/a%20b.png", "../a b.png"])
+@pytest.mark.parametrize(
+    "name", ["a b.png", "A B.PNG", "C:\\export\\a b.png", "/data/upload/3/a%20b.png", "../a b.png"]
+)
 def test_coco_finds_a_picture_however_the_export_names_it(name):
     files = {"train2017/a b.png": CASES[0][0], "val2017/a b.png": CASES[1][0]}
     _, found = read(files | {"annotations/instances_val2017.json": json.dumps(coco(SQUARE, name=name))})

@@ -1,4 +1,6 @@
 import itertools
+import os
+import subprocess
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -6,10 +8,12 @@ import httpx
 import pytest
 
 import evermask
+from bench.live import COMMAND
 from bench.synthetic import random_domain, random_module_file
 from evermask_service.backend import Backend
 from evermask_service.server import running
 from evermask_service.settings import Settings
+from tests.drawing import tinted
 
 
 @dataclass
@@ -67,3 +71,23 @@ def module(backbone):
         return random_module_file(backbone, form, seed, routing).to_bytes()
 
     return module
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs the real command in a folder of its own, and gives what it printed."""
+    (tmp_path / "red").mkdir()
+    for seed in range(3):
+        (tmp_path / "red" / f"{seed}.PNG").write_bytes(tinted("red", seed))
+
+    def run(line, fails=False, **variables):
+        variables = {"home": tmp_path / "home"} | variables
+        environment = os.environ | {f"EVERMASK_{name.upper()}": str(value) for name, value in variables.items()}
+        done = subprocess.run(
+            [*COMMAND, *line.split()], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
+        )
+        assert bool(done.returncode) == fails, done.stderr
+        assert "Traceback" not in done.stderr
+        return done.stdout + done.stderr
+
+    return run

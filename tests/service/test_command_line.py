@@ -10,29 +10,10 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import evermask
-from bench.live import COMMAND, server_process
+from bench.live import server_process
 from evermask_service.cli.folders import pictures_in
 from evermask_service.cli.main import app
 from tests.drawing import tinted
-
-
-@pytest.fixture
-def run(tmp_path):
-    (tmp_path / "red").mkdir()
-    for seed in range(3):
-        (tmp_path / "red" / f"{seed}.PNG").write_bytes(tinted("red", seed))
-
-    def run(line, fails=False, **variables):
-        variables = {"home": tmp_path / "home"} | variables
-        environment = os.environ | {f"EVERMASK_{name.upper()}": str(value) for name, value in variables.items()}
-        done = subprocess.run(
-            [*COMMAND, *line.split()], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
-        )
-        assert bool(done.returncode) == fails, done.stderr
-        assert "Traceback" not in done.stderr
-        return done.stdout + done.stderr
-
-    return run
 
 
 def test_a_module_is_managed_and_used_on_a_running_server(run, server, module, tmp_path):
@@ -127,7 +108,10 @@ def test_masks_test_sets_and_hidden_files_are_not_taken_as_examples(tmp_path):
 
 def test_every_option_is_also_an_environment_variable():
     root = typer.main.get_command(app)
-    commands = [*root.commands.values(), *root.commands["modules"].commands.values()]
+    commands = [
+        *root.commands.values(),
+        *(c for g in root.commands.values() for c in getattr(g, "commands", {}).values()),
+    ]
     options = [p for command in commands for p in command.params if p.param_type_name == "option"]
     assert len(options) > 30
     for option in options:

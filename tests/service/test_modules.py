@@ -231,6 +231,20 @@ def test_servers_on_one_home_see_each_others_changes_and_lose_none(start, module
     assert ask(clients[1])[0] == "red@1"
 
 
+def test_a_second_module_for_the_same_pictures_is_served_by_name_until_the_user_says_otherwise(client, module):
+    client.push("first", module(routed=False), [tinted("red", seed) for seed in range(8)])
+    second = client.push("second", module(seed=1, routed=False), [tinted("red", seed) for seed in range(8, 16)])
+    assert not second.automatic
+    assert "cannot be told from those of first" in second.warnings[0]
+    assert not client.push("second", module(seed=2, routed=False)).automatic
+    assert (ask(client)[0], client.segment(RED, [[1, 1]], module="second").module.version) == ("first@1", 2)
+    assert client.set_automatic("second", True).warnings != second.warnings
+    assert client.encode(RED).routing.scores.keys() == {"first", "second"}
+    client.set_automatic("first", False)
+    assert client.activate("second", 1).automatic
+    assert ask(client)[0] == "second@1"
+
+
 def test_a_home_is_not_served_with_another_sam(start, module, tmp_path):
     start(home=tmp_path / "one").client.push("m", module())
     save_file(random_sam(1, **TINY).state_dict(), tmp_path / "other.safetensors")
@@ -244,6 +258,7 @@ def test_a_home_stored_in_format_1_still_opens_and_serves(start, tmp_path):
     listing = client.modules(retired=True)
     found = {m.name: (m.active, [version.form for version in m.versions]) for m in listing.modules}
     assert found == {"blue": (None, ["released"]), "red": (1, ["late", "paper"])}
+    assert [(m.retired, m.automatic) for m in listing.modules] == [(True, True), (False, True)]
     assert listing.none_examples == 3
     assert (ask(client)[0], client.encode(GREEN).routing.reason) == ("red@1", "plain")
     client.activate("blue", 1)

@@ -7,9 +7,11 @@ import pytest
 import torch
 
 import evermask
+from bench.demo import demo
 from bench.live import COMMAND, RELEASE, agreement, iou, pictures, release_cases, server_process
 from bench.synthetic import random_module_file
 from evermask_registry.backbone import SAM_VIT_B
+from evermask_registry.module_file import ModuleFile
 from evermask_worker.device import choose_device
 from evermask_worker.frames import SamPrompt
 from evermask_worker.modules.aug_module import AugModule
@@ -76,11 +78,20 @@ def test_the_imported_release_gives_the_authors_masks(client, url, data):
     listing = client.modules()
     assert [module.name for module in listing.modules] == ["camo", "cod", "isic", "istd", "kvasir"]
     assert listing.none_examples == 5
+    assert all(module.automatic for module in listing.modules)  # camo and cod are neighbours, not twins
     ious = [agreement(client, case) for case in release_cases() if case["module"]]
     assert len(ious) == 24
     assert np.mean(ious) >= 0.99
     assert min(ious) >= 0.97
     assert client.encode(pictures("polyps", "train")[0]).module.name == "kvasir"
+    assert not client.push("tools", client.pull("kvasir"), pictures("polyps", "train")[:4]).automatic
+
+
+def test_the_demo_learns_what_plain_sam_gets_wrong(client, tmp_path):
+    before, after = demo(client, tmp_path, pictures=6, epochs=3, shown=1)
+    assert after > before + 0.15
+    assert (tmp_path / "before-and-after.png").exists()
+    assert sum(w.nbytes for w in ModuleFile.parse(client.pull("vessels"), SAM_VIT_B).weights.values()) < 0.2365 * 2**20
 
 
 def test_in_float32_the_authors_logits_and_embeddings_match_to_rounding(data):

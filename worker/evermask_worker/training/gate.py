@@ -78,7 +78,12 @@ async def _routes(
 
 
 def score(
-    model: Model, module: AugModule | None, trunk: Trunk, targets: list[Target], seed: int, kinds: Sequence[Kind] = KINDS
+    model: Model,
+    module: AugModule | None,
+    trunk: Trunk,
+    targets: list[Target],
+    seed: int,
+    kinds: Sequence[Kind] = KINDS,
 ) -> Steps[dict[Kind, float]]:
     """One picture's mean IoU for each kind of prompt. The same seed gives the same prompts."""
     random, features, ious = np.random.default_rng(seed), None, defaultdict(list)
@@ -87,7 +92,7 @@ def score(
         if features is None or (module and module.form.prompts_tail):
             [features] = yield from model.tail([Query(trunk.output, module, prompt)])
         [result] = yield from model.decode([Query(features, module, prompt)])
-        found = at_size(torch.from_numpy(result.logits[0]), target.cover) > 0
+        found = at_size(torch.from_numpy(result.logits[0]), target.cover.shape) > 0
         ious[kind].append(Scores.of(found.numpy(), target.mask).iou)
         yield
     return {kind: fmean(values) for kind, values in ious.items()}

@@ -9,7 +9,6 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
 
 from evermask import masks
 from evermask.schemas import Prompt
@@ -36,12 +35,13 @@ class Features:
 class Target:
     """One object."""
 
-    cover: Tensor
+    cover: NDArray[np.float32]
     """(height, width): the share of each pixel that it covers."""
 
     @property
     def mask(self) -> masks.Pixels:
-        return (self.cover >= self.cover.max() / 2).numpy()
+        mask: masks.Pixels = self.cover >= self.cover.max() / 2
+        return mask
 
     def for_sam(self, prompt: Prompt) -> SamPrompt:
         height, width = self.cover.shape
@@ -117,4 +117,4 @@ def _target(mask: masks.Pixels) -> Target:
     if not cover.any():  # a speck in a huge picture
         column, row = divmod(int(mask.T.argmax()), len(mask))
         cover[tuple((row, column) * shape // sides)] = 1
-    return Target(torch.from_numpy(np.ascontiguousarray(cover)))
+    return Target(np.ascontiguousarray(cover))

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 from statistics import fmean
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,13 +18,15 @@ from evermask_registry.trainings import Job, Trainings
 from evermask_worker.modules import domain
 from evermask_worker.modules.aug_module import AugModule
 from evermask_worker.modules.duplicates import Groups
-from evermask_worker.scheduler import ALONE, Lane
+from evermask_worker.scheduler import ALONE, Lane, Steps, at_once
 from evermask_worker.training.gate import judge, verdict
 from evermask_worker.training.material import Material
 from evermask_worker.training.progress import Progress
 from evermask_worker.training.split import held_out_count, near_duplicates, split
-from evermask_worker.training.trainer import Trainer, default_epochs, first_weights
+from evermask_worker.training.trainer import Trainer, default_epochs, first_weights, is_untrained
 from evermask_worker.worker import Worker
+
+Result = TypeVar("Result")
 
 
 class Run:
@@ -40,7 +43,7 @@ class Run:
             samples, embeddings, groups = await self._prepare(earlier)
             if not registry.latest().made_by(job.name, job.id):
                 taught = np.flatnonzero([not sample.held_out for sample in samples])
-                file = await self._learn([samples[index] for index in taught])
+                file = await self._learn([samples[index] for index in taught], embeddings[taught])
                 examples = await asyncio.to_thread(self._examples, embeddings[taught], groups[taught])
                 await self._publish(file, examples, [sample for sample in samples if sample.held_out])
             await asyncio.to_thread(
@@ -74,11 +77,11 @@ class Run:
         samples = await asyncio.to_thread(split, samples, groups, {s.picture: s.held_out for s in earlier})
         return samples, np.array(embeddings), groups
 
-    async def _learn(self, samples: list[Sample]) -> ModuleFile:
+    async def _learn(self, samples: list[Sample], embeddings: Embeddings) -> ModuleFile:
         """Each epoch draws from its own seed, so a resumed training gives the weights of an unbroken one."""
         job, progress, model = self.job, self.progress, self.worker.model
         epochs = job.epochs or default_epochs(len(samples))
-        trainer = await asyncio.to_thread(self._trainer, epochs * len(samples))
+        trainer = await self._trainer(samples, epochs * len(samples))
         progress.left["training"] = trainer.total - trainer.done
         losses = trainer.epoch_losses
         for epoch in range(len(losses), epochs):
@@ -87,27 +90,34 @@ class Run:
             random, recent = np.random.default_rng(epoch), []
             for index in random.permutation(len(samples)):
                 trunk = (await self.material.features(samples[index])).trunk
-                targets = await self.material.targets(samples[index], trainer.lessons, random)
-                step = trainer.step(trunk.output, trainer.draw_lessons(targets, random))
-                recent.append(await self.worker.scheduler.run(Lane.TRAINING, ALONE, step))
+                targets = await self.material.targets(samples[index], trainer.prompts, random)
+                step = trainer.learn(trunk, targets, random.choice(embeddings), random)
+                recent.append(await self._on_device(step))
                 await progress.advance(loss=fmean(recent))
             losses.append(fmean(recent))
-            await asyncio.to_thread(lambda: self.trainings.save_checkpoint(job.id, trainer.to_bytes()))
+            await asyncio.to_thread(
+                self.trainings.save_checkpoint, job.id, await self._on_device(at_once(trainer.to_bytes))
+            )
         await progress.update(epoch=epochs, epochs=epochs, losses=losses, loss=losses[-1])
         return ModuleFile.parse(trainer.file().to_bytes(), model.backbone)  # what would not load is never published
 
-    def _trainer(self, steps: int) -> Trainer:
+    async def _trainer(self, samples: list[Sample], steps: int) -> Trainer:
         """From the last epoch's checkpoint, or else from the active version, or else from plain SAM."""
-        job, registry, model = self.job, self.worker.registry, self.worker.model
-        active, form = registry.latest().active(job.name), FORMS[job.form]
+        job, model = self.job, self.worker.model
+        active, form = self.worker.registry.latest().active(job.name), FORMS[job.form]
+        module = AugModule.place(form, first_weights(form, model.backbone), model.device.place)
         if active and active.form == job.form and not job.replace:
-            weights = ModuleFile.parse(registry.read(active.weights), model.backbone).weights
-        else:
-            weights = first_weights(form, model.backbone)
-        trainer = Trainer(model, AugModule.place(form, weights, model.device.place), steps)
-        if checkpoint := self.trainings.checkpoint(job.id):
-            trainer.restore(checkpoint)
+            earlier = await self.worker.router.module(active)
+            module = module if is_untrained(earlier.weights) else earlier
+        some = [(await self.material.features(sample)).trunk for sample in samples[:: -(-len(samples) // 4)]]
+        trainer = await self._on_device(Trainer.begin(model, module, steps, some))
+        if checkpoint := await asyncio.to_thread(self.trainings.checkpoint, job.id):
+            await self._on_device(at_once(trainer.restore, checkpoint))
         return trainer
+
+    async def _on_device(self, steps: Steps[Result]) -> Result:
+        result: Result = await self.worker.scheduler.run(Lane.TRAINING, ALONE, steps)
+        return result
 
     def _examples(self, embeddings: Embeddings, groups: Groups) -> Examples:
         """Those of the training pictures, and of the active version, which may have been given more."""

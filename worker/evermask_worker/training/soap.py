@@ -20,7 +20,6 @@ class Soap:
     """`state` is all that a checkpoint needs. A vector has no bases, and gets plain Adam."""
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
-        self.weights = weights
         self.state: dict[str, Tensor] = {}
         for name, weight in weights.items():
             self.state |= {f"{name}/{part}": torch.zeros_like(weight) for part in ("mean", "square")}
@@ -28,8 +27,9 @@ class Soap:
                 self.state[f"{name}/gram{axis}"] = weight.new_zeros(size, size)
                 self.state[f"{name}/basis{axis}"] = torch.eye(size, device=weight.device)
 
-    def step(self, gradients: Mapping[str, Tensor], rates: Mapping[str, float], number: int) -> Steps[None]:
-        """`number` counts from 1."""
+    def directions(self, gradients: Mapping[str, Tensor], number: int) -> Steps[dict[str, Tensor]]:
+        """What to subtract from each weight, at a rate of 1. The step's `number` counts from 1."""
+        directions = {}
         for name, gradient in gradients.items():
             mean, square = self.state[f"{name}/mean"], self.state[f"{name}/square"]
             if gradient.ndim == 2:
@@ -42,7 +42,8 @@ class Soap:
             square.lerp_(self._turn(name, gradient).square(), 1 - MEMORY)
             spread = (square / (1 - MEMORY**number)).sqrt()
             turned = self._turn(name, mean) / (1 - MOMENTUM**number) / (spread + DAMPING * spread.mean() + 1e-12)
-            self.weights[name].detach().sub_(self._turn(name, turned, back=True), alpha=rates[name])
+            directions[name] = self._turn(name, turned, back=True)
+        return directions
 
     def _turn(self, name: str, values: Tensor, *, back: bool = False) -> Tensor:
         if values.ndim == 1:

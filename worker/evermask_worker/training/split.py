@@ -20,12 +20,14 @@ LARGEST_GROUP = 0.9
 
 def near_duplicates(samples: Sequence[Sample], embeddings: Embeddings, thumbnails: NDArray[np.float32]) -> Groups:
     units = domain.directions(embeddings)
+    usual = np.median([cosine_distances(units, unit) for unit in units[:: len(units) // 20 + 1]])
+    same_embedding = np.clip(usual / 10, 1e-5, SAME_EMBEDDING)  # less in a narrow domain, such as one production line
     names = [sample.sequence or "" for sample in samples]
     sequences = np.unique(names, return_inverse=True)[1]
 
     def distances(index: int) -> NDArray[np.float32]:
         apart: NDArray[np.float32] = np.minimum(
-            cosine_distances(units, units[index]) / SAME_EMBEDDING,
+            cosine_distances(units, units[index]) / same_embedding,
             cosine_distances(thumbnails, thumbnails[index]) / SAME_THUMBNAIL,
         )
         return np.minimum(apart, SAME_SEQUENCE, out=apart, where=(sequences == sequences[index]) & bool(names[index]))

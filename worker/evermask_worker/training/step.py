@@ -20,13 +20,13 @@ Lesson = tuple[SamPrompt, Tensor]
 """A prompt, and the (height, width) share of each pixel that its object covers."""
 
 
-def at_size(logits: Tensor, target: Tensor) -> Tensor:
-    return F.interpolate(logits[None, None], target.shape, mode="bilinear")[0, 0]
+def at_size(logits: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return F.interpolate(logits[None, None], shape, mode="bilinear")[0, 0]
 
 
 def loss(logits: Tensor, score: Tensor, target: Tensor) -> Tensor:
     """Focal + 10·dice + the squared error of the IoU head, at the target's resolution."""
-    logits = at_size(logits, target)
+    logits = at_size(logits, target.shape)
     chance = logits.sigmoid()
     weight = torch.lerp(target.new_tensor(1 - FOCAL_ALPHA), target.new_tensor(FOCAL_ALPHA), target)
     entropy = F.binary_cross_entropy_with_logits(logits, target, reduction="none")
