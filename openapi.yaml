@@ -186,6 +186,8 @@ paths:
                 modules:
                 - name: polyps
                   active: 1
+                  retired: false
+                  automatic: true
                   versions:
                   - version: 1
                     form: late
@@ -232,6 +234,8 @@ paths:
               example:
                 name: polyps
                 active: 1
+                retired: false
+                automatic: true
                 versions:
                 - version: 1
                   form: late
@@ -274,6 +278,8 @@ paths:
               example:
                 name: polyps
                 active: 1
+                retired: false
+                automatic: true
                 versions:
                 - version: 1
                   form: late
@@ -389,6 +395,59 @@ paths:
               example:
                 name: polyps
                 active: 1
+                retired: false
+                automatic: true
+                versions:
+                - version: 1
+                  form: late
+                  created: '2027-01-04T09:30:00Z'
+                  examples: 20
+                  metrics: {}
+                warnings: []
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /modules/{name}/routing:
+    put:
+      tags:
+      - modules
+      summary: Choose Routing
+      description: Let `auto` choose a module, or serve it only by name, whatever
+        the server decided.
+      operationId: choose_routing
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Name
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/RoutingChoice'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModuleInfo'
+              example:
+                name: polyps
+                active: 1
+                retired: false
+                automatic: true
                 versions:
                 - version: 1
                   form: late
@@ -439,6 +498,249 @@ paths:
                 name: polyps
                 examples: 45
                 warnings: []
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /trainings:
+    get:
+      tags:
+      - training
+      summary: List Trainings
+      operationId: list_trainings
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/TrainingList'
+              example:
+                trainings:
+                - id: 20270104-093000125000-5f1c
+                  name: polyps
+                  state: training
+                  detail: Epoch 2 of 3.
+                  done: 410
+                  total: 840
+                  epoch: 1
+                  epochs: 3
+                  loss: 1.1
+                  losses:
+                  - 1.6
+                  seconds_left: 900
+                  activated: false
+                  metrics: {}
+                  warnings: []
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+    post:
+      tags:
+      - training
+      summary: Start Training
+      description: Check a dataset and queue the training of a module's next version.
+        It serves if it passes the gate.
+      operationId: start_training
+      requestBody:
+        content:
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/Body_start_training'
+        required: true
+      responses:
+        '202':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Training'
+              example:
+                id: 20270104-093000125000-5f1c
+                name: polyps
+                state: training
+                detail: Epoch 2 of 3.
+                done: 410
+                total: 840
+                epoch: 1
+                epochs: 3
+                loss: 1.1
+                losses:
+                - 1.6
+                seconds_left: 900
+                activated: false
+                metrics: {}
+                warnings: []
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /trainings/{id}:
+    get:
+      tags:
+      - training
+      summary: Get Training
+      description: Progress, and at the end the outcome.
+      operationId: get_training
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Training'
+              example:
+                id: 20270104-093000125000-5f1c
+                name: polyps
+                state: training
+                detail: Epoch 2 of 3.
+                done: 410
+                total: 840
+                epoch: 1
+                epochs: 3
+                loss: 1.1
+                losses:
+                - 1.6
+                seconds_left: 900
+                activated: false
+                metrics: {}
+                warnings: []
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+    delete:
+      tags:
+      - training
+      summary: Cancel Training
+      description: Stop a training. The module and its stored dataset stay as they
+        were.
+      operationId: cancel_training
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Training'
+              example:
+                id: 20270104-093000125000-5f1c
+                name: polyps
+                state: training
+                detail: Epoch 2 of 3.
+                done: 410
+                total: 840
+                epoch: 1
+                epochs: 3
+                loss: 1.1
+                losses:
+                - 1.6
+                seconds_left: 900
+                activated: false
+                metrics: {}
+                warnings: []
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /datasets:
+    get:
+      tags:
+      - training
+      summary: List Datasets
+      description: The pictures that each name has been trained on.
+      operationId: list_datasets
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/DatasetList'
+              example:
+                datasets:
+                - name: polyps
+                  pictures: 300
+                  held_out: 20
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /datasets/{name}:
+    delete:
+      tags:
+      - training
+      summary: Delete Dataset
+      description: Delete a name's pictures, labels and features. Its module's versions
+        are kept.
+      operationId: delete_dataset
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Name
+      responses:
+        '204':
+          description: Successful Response
         default:
           description: An error. Its `detail` says what to change.
           content:
@@ -534,6 +836,47 @@ components:
       required:
       - examples
       title: Body_add_examples
+    Body_start_training:
+      properties:
+        name:
+          type: string
+          title: Name
+        dataset:
+          type: string
+          format: binary
+          contentMediaType: application/octet-stream
+          title: Dataset
+          description: A zip of pictures with masks or COCO JSON.
+        epochs:
+          anyOf:
+          - type: integer
+            maximum: 1000.0
+            minimum: 1.0
+          - type: 'null'
+          title: Epochs
+          description: By default, chosen by size.
+        form:
+          type: string
+          enum:
+          - late
+          - paper
+          title: Form
+          default: late
+        replace:
+          type: boolean
+          title: Replace
+          description: Drop the name's stored dataset, and start afresh.
+          default: false
+        skip_unusable:
+          type: boolean
+          title: Skip Unusable
+          description: Name unusable files in `warnings`, and go on.
+          default: false
+      type: object
+      required:
+      - name
+      - dataset
+      title: Body_start_training
     Body_upload_module:
       properties:
         name:
@@ -559,6 +902,37 @@ components:
       - name
       - file
       title: Body_upload_module
+    DatasetInfo:
+      properties:
+        name:
+          type: string
+          title: Name
+          description: The module that it trains.
+        pictures:
+          type: integer
+          title: Pictures
+        held_out:
+          type: integer
+          title: Held Out
+          description: How many of them judge new versions, and are never trained
+            on.
+      type: object
+      required:
+      - name
+      - pictures
+      - held_out
+      title: DatasetInfo
+    DatasetList:
+      properties:
+        datasets:
+          items:
+            $ref: '#/components/schemas/DatasetInfo'
+          type: array
+          title: Datasets
+      type: object
+      required:
+      - datasets
+      title: DatasetList
     ExamplesReply:
       properties:
         name:
@@ -685,7 +1059,17 @@ components:
           - type: integer
           - type: 'null'
           title: Active
-          description: The version that serves. Null once the module is retired.
+          description: The version that serves. Null if none does.
+        retired:
+          type: boolean
+          title: Retired
+          default: false
+        automatic:
+          type: boolean
+          title: Automatic
+          description: Whether `auto` may choose it. If not, it is served only by
+            name.
+          default: true
         versions:
           items:
             $ref: '#/components/schemas/VersionInfo'
@@ -821,6 +1205,17 @@ components:
       - reason
       - detail
       title: Routing
+    RoutingChoice:
+      properties:
+        automatic:
+          type: boolean
+          title: Automatic
+          description: Whether `auto` may choose the module.
+      additionalProperties: false
+      type: object
+      required:
+      - automatic
+      title: RoutingChoice
     SegmentReply:
       properties:
         image_id:
@@ -861,6 +1256,112 @@ components:
       - timings_ms
       - masks
       title: SegmentReply
+    Training:
+      properties:
+        id:
+          type: string
+          title: Id
+        name:
+          type: string
+          title: Name
+          description: The module that it makes a version of.
+        state:
+          type: string
+          enum:
+          - queued
+          - encoding
+          - training
+          - scoring
+          - finished
+          - failed
+          - cancelled
+          title: State
+          default: queued
+        detail:
+          type: string
+          title: Detail
+          description: The state, the outcome or the failure in a sentence.
+          default: Waiting for its turn.
+        done:
+          type: integer
+          title: Done
+          description: Pictures or steps finished in this state.
+          default: 0
+        total:
+          type: integer
+          title: Total
+          default: 0
+        epoch:
+          type: integer
+          title: Epoch
+          description: Epochs finished.
+          default: 0
+        epochs:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Epochs
+          description: Null until the default is worked out from the split.
+        loss:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Loss
+          description: The mean of this epoch so far.
+        losses:
+          items:
+            type: number
+          type: array
+          title: Losses
+          description: The mean of each finished epoch.
+          default: []
+        seconds_left:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Seconds Left
+          description: An estimate for all that remains.
+        version:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Version
+          description: The version that it made.
+        activated:
+          type: boolean
+          title: Activated
+          description: Whether that version passed the gate.
+          default: false
+        metrics:
+          additionalProperties:
+            type: number
+          type: object
+          title: Metrics
+          description: The gate's scores. See docs/training.md.
+          default: {}
+        warnings:
+          items:
+            type: string
+          type: array
+          title: Warnings
+          default: []
+      type: object
+      required:
+      - id
+      - name
+      title: Training
+    TrainingList:
+      properties:
+        trainings:
+          items:
+            $ref: '#/components/schemas/Training'
+          type: array
+          title: Trainings
+          description: Oldest first.
+      type: object
+      required:
+      - trainings
+      title: TrainingList
     VersionInfo:
       properties:
         version:

@@ -93,6 +93,5 @@ class Datasets:
         for key in set(self.store.keys(f"{name}/features")) - {self.features_key(name, s) for s in samples}:
             self.store.delete(key)
 
-    def delete(self, name: str) -> None:
-        self.store.delete(f"{name}/manifest.json")  # first, so that no crash leaves it naming lost files
-        self.store.delete(name)
+    def forget(self, name: str) -> None:
+        self.store.delete(f"{name}/manifest.json")

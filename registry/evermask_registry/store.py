@@ -4,7 +4,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evermask.errors import StorageFailure
@@ -52,7 +52,10 @@ class Store:
         """A file, or a folder with all that is in it."""
         with self._naming_failures("delete", key):
             path = self.root / key
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            while path.is_dir():
+                with suppress(FileNotFoundError):  # another is deleting it too
+                    shutil.rmtree(path)
+            path.unlink(missing_ok=True)
 
     def damaged(self, key: str) -> StorageFailure:
         return StorageFailure(f"The file {self.root.name}/{key} is damaged. Restore it from a backup.")

@@ -98,16 +98,21 @@ class Trainings:
         """Record how it ended, unless that is on record, and delete what nothing needs any more."""
         self.store.create(f"{training.id}/end.json", Report(training=training).to_bytes())
         self.store.delete(f"{training.id}/checkpoint.safetensors")
-        name, datasets = training.name, self.datasets
+        self._tidy(training.name)
+
+    def delete_dataset(self, name: str) -> None:
+        self.datasets.check(name)
+        if using := [job.id for job in self.unfinished() if job.name == name]:
+            raise Conflict(f"The training {using[0]} uses the dataset {name}. Cancel it, or wait for it.")
+        self.datasets.forget(name)
+        self._tidy(name)
+
+    def _tidy(self, name: str) -> None:
+        """An upload that is still arriving has no job yet, and is spared."""
+        datasets = self.datasets
         needed = [sample for job in self.unfinished() if job.name == name for sample in job.samples]
         needed += datasets.manifest(name).samples  # read second: a job ends only after its manifest is written
         for upload in set(datasets.uploads(name)) - {sample.upload for sample in needed}:
             if self.has_ended(upload) or upload < new_id(ago=ABANDONED):
                 datasets.drop_upload(name, upload)
         datasets.keep_features(name, needed)
-
-    def delete_dataset(self, name: str) -> None:
-        self.datasets.check(name)
-        if using := [job.id for job in self.unfinished() if job.name == name]:
-            raise Conflict(f"The training {using[0]} uses the dataset {name}. Cancel it, or wait for it.")
-        self.datasets.delete(name)

@@ -10,7 +10,7 @@ from evermask import limits, masks
 from evermask.datasets.files import opened, zipped
 from evermask.errors import InvalidInput, TooLarge
 from tests.datasets.reading import read
-from tests.drawing import labelled, saved, spotted, write_all
+from tests.drawing import labelled, saved, spotted, write_all, zip_of
 
 CASES = [spotted("red", seed) for seed in range(2)]
 LAYOUTS = [
@@ -29,6 +29,10 @@ LAYOUTS = [
     ("JPEGImages/480p/clip{}/00000.jpg", "Annotations/480p/clip{}/00000.png"),
     ("set\\images\\{}.png", "set\\masks\\{}.png"),
     ("images/caf\u00e9 {}.png", "masks/CAFE\u0301 {}.png"),
+    ("TrainImages/{}.png", "TrainMasks/{}.png"),
+    ("images/{}.jpg", "masks/{}.jpg.png"),
+    ("seg_{}/a.jpg", "seg_{}/a_mask.png"),
+    ("id{}/images/id.png", "id{}/masks/5f1c.png"),
     ("images/a.{}.b.png", "masks/a.{}.b.png"),
 ]
 
@@ -63,12 +67,29 @@ def test_every_unusable_file_is_named():
 
 def test_a_mask_that_fits_two_pictures_is_not_guessed():
     dataset, _ = read(labelled("red", range(2)) | {"images/1.jpg": CASES[0][0]})
-    assert "masks/1.png: It could be the mask of images/1.jpg or images/1.png" in dataset.faults[-1]
+    assert "masks/1.png: It could be the mask of images/1.jpg or images/1.png" in dataset.faults[0]
 
 
-def test_the_test_set_is_kept_from_training_and_is_all_that_is_scored():
-    files = labelled("red", [0], "train/") | labelled("red", [0], "valid/") | labelled("red", [0], "test/")
+def test_masks_in_two_folders_are_not_taken_for_two_objects():
+    files = labelled("red", [0, 1])
+    dataset, found = read(files | {"gt_edge/1.png": files["masks/1.png"], "gt_object/1.png": files.pop("masks/1.png")})
+    assert "images/1.png: It has masks in both gt_edge and gt_object" in dataset.faults[0]
+    assert list(found) == ["images/0.png"]
+
+
+def in_coco_files(*parts):
+    documents = {f"instances_{part}2017.json": coco(SQUARE, name=f"{n}.png") for n, part in enumerate(parts)}
+    documents["captions.json"] = coco(None)
+    return {name: json.dumps(d) for name, d in documents.items()} | {f"images/{n}.png": CASES[0][0] for n in range(3)}
+
+
+@pytest.mark.parametrize("folders", [("train/", "valid/", "test/"), ("A/TrainSet/", "B/Val/", "C/TestSet/"), None])
+def test_the_test_set_is_kept_from_training_and_is_all_that_is_scored(folders):
+    files = {} if folders else in_coco_files("train", "val", "test")
+    for folder in folders or ():
+        files |= labelled("red", [0], folder)
     (training, _), (testing, _) = read(files), read(files)
+    assert training.faults == []
     training.keep_for_training()
     testing.keep_for_testing()
     assert ([item.part for item in training.items], [item.part for item in testing.items]) == (
@@ -92,8 +113,11 @@ def test_a_folder_of_links_is_zipped_whole(tmp_path):
     (tmp_path / "set").mkdir()
     for name, target in {"images": "real/images", "masks": "real/masks", "again": "set"}.items():
         (tmp_path / "set" / name).symlink_to(tmp_path / target)
+    (tmp_path / "real/images/gone.png").symlink_to(tmp_path / "nowhere")
     with zipped(tmp_path / "set") as file:
-        assert list(read(file)[1]) == ["images/2.png", "images/10.png"]
+        dataset, found = read(file)
+    assert list(found) == ["images/2.png", "images/10.png"]
+    assert dataset.faults[0].startswith("images/gone.png")
 
 
 def test_a_zip_that_unpacks_past_the_limit_is_refused_unread(monkeypatch):
@@ -131,6 +155,17 @@ def test_coco_finds_a_picture_however_the_export_names_it(name):
     files = {"train2017/a b.png": CASES[0][0], "val2017/a b.png": CASES[1][0]}
     _, found = read(files | {"annotations/instances_val2017.json": json.dumps(coco(SQUARE, name=name))})
     assert list(found) == ["val2017/a b.png"]
+
+
+def test_a_missing_picture_does_not_give_its_labels_to_a_namesake_in_another_set():
+    document = json.dumps(coco(SQUARE))
+    dataset, _ = read({"train/0.png": CASES[0][0], "train/a.json": document, "test/a.json": document})
+    assert "0.png in test/a.json: The picture is missing" in dataset.faults[0]
+
+
+def test_a_zip_from_macos_keeps_its_accents():
+    data = zip_of({"cafe__.png": CASES[0][0], "a.json": json.dumps(coco(SQUARE, name="caf\u00e9.png"))})
+    assert len(read(io.BytesIO(data.replace(b"cafe__", "cafe\u0301".encode())))[1]) == 1
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,11 @@ ONE_OBJECT = {
     "soft red": saved(Image.merge("RGB", [SOFT, *[Image.new("L", SOFT.size)] * 2])),
     "black on transparent": saved(Image.merge("LA", [Image.new("L", SOFT.size), SOFT])),
     "white under transparent": saved(Image.merge("LA", [Image.new("L", SOFT.size, 255), WHITE])),
+    "red on white": saved(coloured([[255, 255, 255], [255, 0, 0], [255, 0, 0]])),
+    "viridis": saved(coloured([[68, 1, 84], [253, 231, 36], [253, 231, 36]])),
+    "a faint overlay": saved(coloured([[0, 0, 0, 0], [0, 90, 255, 100], [0, 90, 255, 100]])),
+    "transparent in the palette": saved(palette(~BOTH, [[0, 0, 0], [255, 0, 255]]), transparency=1),
+    "1 on 2": saved(Image.fromarray(2 - BOTH.astype(np.uint8))),
     "turned by EXIF": saved(WHITE.transpose(STORED_AS[6]), exif=exif(6)),
 }
 VOID = np.where(ROWS > 87, 255, IDS).astype(np.uint8)
@@ -79,7 +84,15 @@ def test_a_mask_is_one_object_however_it_is_saved(name):
 
 @pytest.mark.parametrize("name", TWO_OBJECTS)
 def test_instances_are_kept_apart(name):
-    np.testing.assert_array_equal(objects(TWO_OBJECTS[name]), [FIRST, SECOND])
+    np.testing.assert_array_equal(sorted(objects(TWO_OBJECTS[name]), key=np.sum), [FIRST, SECOND])
+
+
+@pytest.mark.parametrize("mode", ["RGB", "P"])
+def test_soft_edged_colours_are_one_object_each(mode):
+    soft = coloured([[0, 0, 0], [0, 0, 90], [250, 0, 0]]).filter(ImageFilter.GaussianBlur(0.8))
+    found = sorted(objects(saved(soft.quantize(32) if mode == "P" else soft)), key=np.sum)
+    assert np.shape(found) == (2, 90, 120)
+    assert (found != np.array([FIRST, SECOND])).sum() < 0.1 * BOTH.sum()
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA"])

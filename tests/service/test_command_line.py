@@ -61,6 +61,7 @@ def test_modules_outlive_a_killed_server(module, tiny_checkpoint, tmp_path):
         ("modules examples m .", "no pictures in"),
         ("modules import red", "not a SAMCL checkout"),
         ("modules pull absent", "no module named"),
+        ("train m red --checkpoint red/0.PNG", "cannot be read as safetensors"),
         ("serve --port 0 --checkpoint red/0.PNG", "cannot be read as safetensors"),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 
 from evermask_registry.backbone import SAM_VIT_B
 from evermask_registry.module_file import ModuleFile
-from tests.drawing import discs
+from tests.drawing import discs, labelled, write_all
 
 ROOT = Path(__file__).parents[2]
 
@@ -22,6 +22,13 @@ def test_the_client_examples_run(page, server, tmp_path, monkeypatch):
     names = {}
     exec(python_example(page).replace("http://127.0.0.1:8000", server.url), names)
     assert names["mask"].shape == (480, 640)
+
+
+def test_the_training_example_runs(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_all(tmp_path / "dataset", labelled("red", range(4)))
+    exec(python_example("docs/training.md").replace("http://127.0.0.1:8000", server.url), {})
+    assert len(server.client.module("polyps").versions) == 1
 
 
 def test_the_documented_recipe_writes_a_valid_module(tmp_path, monkeypatch):

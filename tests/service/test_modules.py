@@ -245,6 +245,13 @@ def test_a_second_module_for_the_same_pictures_is_served_by_name_until_the_user_
     assert ask(client)[0] == "second@1"
 
 
+def test_a_module_whose_examples_become_anothers_kind_leaves_routing_until_it_is_rolled_back(client, module):
+    for name, colour, first in (("red", "red", 0), ("other", "blue", 0), ("other", "red", 8)):
+        info = client.push(name, module(routed=False), [tinted(colour, first + seed) for seed in range(8)])
+    assert (info.automatic, ask(client)[0]) == (False, "red@1")
+    assert client.activate("other", 1).automatic
+
+
 def test_a_home_is_not_served_with_another_sam(start, module, tmp_path):
     start(home=tmp_path / "one").client.push("m", module())
     save_file(random_sam(1, **TINY).state_dict(), tmp_path / "other.safetensors")

@@ -55,7 +55,8 @@ def test_images_are_scored_as_the_server_segments_them(run, server, tmp_path):
     assert "test/masks/9.png: The labels are for 5×5" in run("evaluate images set", fails=True, url=server.url)
 
 
-def test_domains_are_learned_in_turn_without_forgetting_and_a_rerun_resumes(run, server, tmp_path):
+def test_domains_are_learned_in_turn_without_forgetting_and_a_rerun_resumes(run, start, tmp_path):
+    server = start(precision="float32")
     for colour in ("green", "blue"):
         write_all(tmp_path / colour, domain(colour))
     first = run("evaluate continual green blue --epochs 3", url=server.url)

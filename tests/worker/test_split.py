@@ -40,6 +40,11 @@ def test_a_single_video_still_leaves_something_to_hold_out():
     assert 0 < sum(sides) <= 15
 
 
+def test_a_stray_picture_among_videos_is_not_left_to_judge_alone():
+    groups = np.arange(801) // 80
+    assert sum(sample.held_out for sample in split(samples(801), groups, {})) == 81
+
+
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.lists(st.integers(0, 12), min_size=4, max_size=60), st.integers(0, 60), st.sets(st.integers(0, 60)))
 def test_groups_stay_on_one_side_and_earlier_pictures_keep_theirs(numbers, cut, validation):

@@ -38,14 +38,14 @@ class Entry:
             raise InvalidInput("One of its annotations is neither polygons as [[x, y, …], …] nor RLE.") from error
 
 
-def entries(file: File) -> list[Entry] | None:
-    """None for JSON of another kind. Annotations that are only a box are left out."""
+def entries(file: File) -> list[Entry]:
+    """There are none in JSON of another kind. Annotations that are only a box are left out."""
     try:
         document = json.loads(file.read())
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"It is not valid JSON in UTF-8 ({error}).") from error
     if not (isinstance(document, dict) and {"images", "annotations"} <= document.keys()):
-        return None
+        return []
     try:
         found = {
             str(i["id"]): Entry(str(i["file_name"]), (i.get("width"), i.get("height"))) for i in document["images"]
@@ -59,8 +59,6 @@ def entries(file: File) -> list[Entry] | None:
                 found[image].shapes.append(shape)
     except MALFORMED as error:
         raise InvalidInput("Its images each need an id and a file_name, and its annotations an image_id.") from error
-    if not any(entry.shapes for entry in found.values()):
-        raise InvalidInput("None of its annotations has a segmentation. Export polygons or masks, not only boxes.")
     return list(found.values())
 
 

@@ -9,10 +9,11 @@ from evermask import limits
 from evermask.datasets import coco
 from evermask.datasets.files import File
 from evermask.datasets.objects import objects_in
-from evermask.datasets.pairing import pair, part_of, sequence_of
+from evermask.datasets.pairing import in_jpeg_images, pair, part_of, sequence_of
 from evermask.errors import InvalidInput, TooLarge
 
 Size = tuple[int, int]
+Labels = list[tuple[str, Callable[[Size], list[str]]]]
 LAYOUTS = (
     "Put pictures in images/ and masks of the same names in masks/, or name each mask NAME_mask.png, "
     "or add COCO JSON with segmentations."
@@ -24,12 +25,10 @@ NAMED = 1000
 @dataclass(frozen=True)
 class Item:
     picture: File
-    labels: list[tuple[str, Callable[[Size], list[str]]]]
+    part: str | None
+    """`train`, `val` or `test`, if the dataset says."""
+    labels: Labels
     """The name of each source of objects, and what reads it."""
-
-    @property
-    def part(self) -> str | None:
-        return part_of(self.picture.path)
 
     @property
     def sequence(self) -> str | None:
@@ -67,7 +66,7 @@ class Dataset:
         if not objects:
             self.leave_out("they have no object to prompt for", item.picture)
             return None
-        return Labelled(item, file, size, objects)
+        return Labelled(item, file, size, list(dict.fromkeys(objects)))
 
     def keep_for_training(self) -> None:
         """All but a test set."""
@@ -129,13 +128,24 @@ def find_dataset(files: list[File]) -> Dataset:
 def _from_coco(documents: list[File], pictures: list[File]) -> Dataset:
     dataset, finder = Dataset(), coco.Finder(pictures if documents else [])
     items: dict[File, Item] = {}
+    unsegmented = []
     for document in documents:
         with dataset.noting(document.path):
-            for entry in coco.entries(document) or []:
+            entries, part = coco.entries(document), part_of(document.path / "_")
+            if entries and not any(entry.shapes for entry in entries):  # captions, say
+                unsegmented.append(
+                    f"{document.path}: It has no segmentation. Export polygons or masks, not only boxes."
+                )
+                continue
+            for entry in entries:
                 name = f"{entry.name} in {document.path}"
                 with dataset.noting(name):
                     picture = finder.find(entry.name, document.path)
-                    items.setdefault(picture, Item(picture, [])).labels.append((name, entry.objects))
+                    own_part = part_of(picture.path)
+                    if own_part and part_of(document.path) not in (None, own_part):
+                        raise InvalidInput(f"The picture is missing. The one at {picture.path} is of another set.")
+                    items.setdefault(picture, Item(picture, own_part or part, [])).labels.append((name, entry.objects))
+    dataset.faults += [] if items else unsegmented
     for picture in pictures:
         if picture in items:
             dataset.items.append(items[picture])
@@ -149,12 +159,17 @@ def _from_masks(files: list[File]) -> Dataset:
     dataset = Dataset()
     for picture, masks in pairs.items():
         if masks:
-            dataset.items.append(Item(picture, [(str(mask.path), partial(_read_mask, mask)) for mask in masks]))
-        elif sequence_of(picture.path) or part_of(picture.path) == "test":
-            dataset.leave_out("they are video frames or test pictures without a mask", picture)
+            labels: Labels = [(str(mask.path), partial(_read_mask, mask)) for mask in masks]
+            dataset.items.append(Item(picture, part_of(picture.path), labels))
+        elif in_jpeg_images(picture.path):
+            dataset.leave_out("they have no mask", picture)
         else:
-            dataset.faults.append(f"{picture.path}: No mask has its name.")
-    dataset.faults += [f"{mask.path}: {fault}" for mask, fault in strays.items()]
+            strays[picture] = "No mask has its name."
+    for file, fault in strays.items():
+        if part_of(file.path) == "test" and dataset.items:  # a test set is often published without its labels
+            dataset.leave_out("they are in the test set, and have no partner", file)
+        else:
+            dataset.faults.append(f"{file.path}: {fault}")
     return dataset
 
 

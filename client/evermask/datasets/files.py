@@ -3,11 +3,12 @@
 import io
 import os
 import re
+import shutil
 import tempfile
 import unicodedata
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -54,7 +55,7 @@ def opened(source: Path | IO[bytes]) -> Iterator[list[File]]:
         raise InvalidInput(f"The dataset is not a zip, or is cut short ({error}). Zip its folder again.") from error
     with archive:
         entries = (entry for entry in archive.infolist() if entry.filename and not entry.is_dir())
-        yield _chosen(File(as_path(e.filename), e.file_size, partial(archive.open, e)) for e in entries)
+        yield _chosen(File(_path_in_zip(e), e.file_size, partial(archive.open, e)) for e in entries)
 
 
 @contextmanager
@@ -68,10 +69,13 @@ def zipped(source: str | Path | bytes) -> Iterator[IO[bytes]]:
         if path.is_dir():
             with zipfile.ZipFile(packed, "w") as archive:
                 for file in files:
-                    try:
-                        archive.writestr(str(file.path), file.read())
-                    except (InvalidInput, TooLarge) as error:
-                        raise InvalidInput(f"{file.path}: {error}") from error
+                    with archive.open(str(file.path), "w", force_zip64=True) as target:
+                        try:
+                            original = file.open()
+                        except OSError:  # it goes empty, and the server names it with the other unusable files
+                            continue
+                        with original:
+                            shutil.copyfileobj(original, target)
         yield packed
 
 
@@ -83,6 +87,13 @@ def as_path(name: str) -> PurePosixPath:
 def folded(path: PurePosixPath) -> PurePosixPath:
     """Without letter case, and with accents spelled one way: macOS has its own."""
     return PurePosixPath(unicodedata.normalize("NFC", str(path)).casefold())
+
+
+def _path_in_zip(entry: zipfile.ZipInfo) -> PurePosixPath:
+    """macOS writes names in UTF-8 without saying so, and zipfile then takes them for code page 437."""
+    with suppress(UnicodeError):
+        return as_path(entry.filename.encode("cp437").decode())
+    return as_path(entry.filename)
 
 
 def _walk(root: Path) -> Iterator[File]:

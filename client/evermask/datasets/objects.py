@@ -15,6 +15,8 @@ VOID = 255
 """Beside small ids, this marks unlabelled pixels in DAVIS and Pascal VOC. It counts as background."""
 FEW_COLOURS = 8
 """So few are objects even if they are thin lines."""
+NOISE = 24
+"""Colours this close are one colour after compression."""
 MASK_FORMATS = [name for name in FORMATS if name != "HEIF"]
 LOSSY = ("JPEG", "MPO", "AVIF")
 Values = NDArray[Any]
@@ -45,53 +47,42 @@ def check_size(labelled: tuple[int, int], size: tuple[int, int]) -> None:
 
 
 def _ids(image: Image.Image, *, lossy: bool) -> Values:
-    if image.mode == "P" and not _is_grey_ramp(image):
-        return _palette_ids(image)
+    """0 for the background, and another value for each object."""
     if image.mode in ("1", "L", "I", "F") or image.mode.startswith("I;16"):
         return _grey_ids(np.nan_to_num(np.asarray(image)), lossy=lossy)
-    *colours, alpha = map(np.asarray, image.convert("RGBA").split())
-    brightness, shown = np.maximum.reduce(colours), alpha >= 128
-    if not shown.all() and not (shown.any() and np.ptp(brightness[shown]) >= 128):
-        if (ids := _colour_ids(colours) * shown).any() and _are_regions(ids):
-            return ids
-        return shown  # a shape on a transparent ground
-    if lossy or all(np.array_equal(brightness, channel) for channel in colours):
-        return _grey_ids(brightness * shown, lossy=lossy)
-    ids = _colour_ids(colours) * shown
-    distinct = len(np.unique(ids)) <= FEW_COLOURS or _are_regions(ids)
-    return ids if distinct else brightness * shown > brightness.max() // 2
-
-
-def _is_grey_ramp(image: Image.Image) -> bool:
-    """PNG optimisers store grey masks with a palette, in any order."""
-    used = _used_colours(image)
-    return all(len(set(colour)) == 1 for colour in used.values()) and len(set(used.values())) == len(used)
-
-
-def _used_colours(image: Image.Image) -> dict[int, tuple[int, ...]]:
-    palette = image.getpalette() or []
-    return {i: tuple(palette[3 * i : 3 * i + 3]) for i, count in enumerate(image.histogram()) if count}
-
-
-def _palette_ids(image: Image.Image) -> Values:
-    """The background is the black entry, or else the first."""
-    indices = np.asarray(image)
-    background = next((index for index, colour in _used_colours(image).items() if not any(colour)), 0)
-    void = (indices == VOID) & (background == 0 and _has_void(indices))
-    return np.where((indices == background) | void, 0, indices.astype(np.uint16) + 1)
+    pixels = np.array(image.convert("RGBA"))
+    if image.mode == "P":
+        indices = np.asarray(image)
+        used, firsts = np.unique(indices, return_index=True)
+        colours = pixels.reshape(-1, 4)[firsts]
+        if len(np.unique(colours, axis=0)) < len(used):  # the palette does not tell them apart
+            return _grey_ids(indices, lossy=False)
+        if used[0] == 0 and _has_void(indices):
+            pixels[indices == VOID] = colours[0]
+    shown: Values = pixels[..., 3] > pixels[..., 3].max() // 2
+    pixels *= shown[..., None]
+    if not (shown.all() or pixels[..., :3].any()):  # a black shape on a transparent ground
+        return shown
+    if not np.ptp(pixels[..., :3], axis=-1).any():
+        return _grey_ids(pixels[..., 0], lossy=lossy)
+    pixels[..., 3] = 0
+    return _colour_ids(pixels.view("<u4")[..., 0], lossy=lossy)
 
 
 def _grey_ids(values: Values, *, lossy: bool) -> Values:
     top = float(values.max())
-    if lossy:
-        if 0 < top < 32:
-            raise InvalidInput(f"JPEG blurs a mask whose values only reach {top:g}. Save it as PNG, or as 0 and 255.")
-        return np.greater(values, top / 2)
+    if lossy and 0 < top < 32:
+        raise InvalidInput(f"JPEG blurs a mask whose values only reach {top:g}. Save it as PNG, or as 0 and 255.")
     if top <= 1:
         return np.greater(values, 0.5)
-    between = np.where((values > 0) & (values < top), values, 0)
-    if top >= 128 and not _are_regions(between):
-        return np.greater(values, top / 2)
+    if top >= 128 or lossy:
+        levels, flat = _patches(values)
+        between = flat[(levels > 0) & (levels < top)]
+        if lossy or 2 * between.sum() <= len(between):
+            return np.greater(values, top / 2)
+    if 0 < values.min() < top:  # ids that count from 1, with the background among them
+        levels, counts = np.unique(np.r_[values[0], values[-1], values[:, 0], values[:, -1]], return_counts=True)
+        values = np.where(values == levels[counts.argmax()], 0, values)
     return np.where((values < 0) | ((values == VOID) & _has_void(values)), 0, values)
 
 
@@ -100,19 +91,37 @@ def _has_void(values: Values) -> bool:
     return bool(values.max() == VOID and 0 < values.max(where=values != VOID, initial=0) < 64)
 
 
-def _colour_ids(colours: list[Values]) -> Values:
-    red, green, blue = (channel.astype(np.uint32) for channel in colours)
-    ids: Values = red << 16 | green << 8 | blue
-    return ids
+def _colour_ids(packed: Values, *, lossy: bool) -> Values:
+    """A blend at an edge goes to the nearest true colour. The background is black, or else white, or else darkest."""
+    colours, flat = _patches(packed)
+    rgb = colours.view(np.uint8).reshape(-1, 4)[:, :3].astype(np.int32)
+    brightness = rgb.sum(1)
+    background = (
+        brightness.argmax() if brightness.min() >= NOISE and rgb.min(1).max() > 255 - NOISE else brightness.argmin()
+    )
+    ids = np.arange(len(colours))
+    if lossy or not (len(colours) <= FEW_COLOURS or 2 * flat.sum() > len(colours)):
+        contrast = np.abs(rgb - rgb[background]).max(1)
+        true = np.flatnonzero(flat & (contrast > NOISE))
+        if lossy or not 0 < len(true) <= 255:
+            ids = np.where(contrast > contrast.max() / 2, len(colours), background)
+        else:
+            gap = np.full(len(colours), np.inf)
+            for index in (background, *true):
+                distance = np.square(rgb - rgb[index]).sum(1)
+                ids, gap = np.where(distance < gap, index, ids), np.minimum(distance, gap)
+    ids = np.where(ids == background, 0, ids + 1).astype(np.uint32)
+    return np.take(ids, np.searchsorted(colours, packed))
 
 
-def _are_regions(ids: Values) -> bool:
-    """Whether most values are flat patches. Those of a soft edge, or of compression's noise, are scattered."""
-    inner = ids[1:-1, 1:-1]
-    flat = inner != 0
-    for neighbour in (ids[:-2, 1:-1], ids[2:, 1:-1], ids[1:-1, :-2], ids[1:-1, 2:]):
+def _patches(pixels: Values) -> tuple[Values, Values]:
+    """The distinct values, and which are flat patches. Those of a soft edge, or of compression's noise, are not."""
+    inner = pixels[1:-1, 1:-1]
+    flat = np.ones(inner.shape, bool)
+    for neighbour in (pixels[:-2, 1:-1], pixels[2:, 1:-1], pixels[1:-1, :-2], pixels[1:-1, 2:]):
         flat &= inner == neighbour
-    values, areas = np.unique(ids[ids != 0], return_counts=True)
+    values, areas = np.unique(pixels, return_counts=True)
     flat_values, flat_areas = np.unique(inner[flat], return_counts=True)
-    patches = flat_areas > areas[np.searchsorted(values, flat_values)] / 4
-    return bool(2 * patches.sum() > len(values))
+    inside = np.zeros_like(areas)
+    inside[np.searchsorted(values, flat_values)] = flat_areas
+    return values, inside > areas / 4

@@ -34,7 +34,7 @@ async def start_training(
 ) -> Training:
     """Check a dataset and queue the training of a module's next version. It serves if it passes the gate."""
     check_name(name)
-    backend.start()
+    await backend.worker()  # a model that cannot load fails this request, and leaves no job behind
     job = Job(id=new_id(), name=name, form=form, epochs=epochs, replace=replace, samples=())
     training = await asyncio.to_thread(accept, backend.trainings, job, dataset.file, skip_unusable=skip_unusable)
     backend.run_trainings()

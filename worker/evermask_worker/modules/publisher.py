@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from evermask.errors import InvalidInput, StorageFailure
@@ -88,14 +89,23 @@ class Publisher:
         return changed, await self._train(changed, Lane.TRAINING) if name in changed.domains else None
 
     def _changed(self, base: Snapshot, name: str, change: Change) -> Snapshot:
-        """A newcomer to routing is kept out of it if it would take another module's pictures."""
+        """A newcomer to routing is kept out of it if it would take another module's pictures.
+
+        A module whose examples change to another kind of picture is a newcomer too.
+        """
         base.check_backbone(self.backbone)
         changed = change(base).but(backbone=self.backbone.id)
         active = changed.active(name)
-        if active is None or name in base.domains or changed.modules[name].chosen_automatic is not None:
+        if active is None or changed.modules[name].chosen_automatic is not None:
             return changed
-        others = {other: self._embeddings(base, other) for other in base.domains if other != NONE}
-        return changed.with_module(name, twin=domain.twin(self.registry.embeddings(active.examples), others))
+        if base.domains.get(name) == active.examples:
+            return changed
+        examples = self.registry.embeddings(active.examples)
+        with suppress(StorageFailure):  # replacing damaged examples is how they are mended
+            if name in base.domains and domain.twin(examples, {name: self._embeddings(base, name)}):
+                return changed
+        others = {other: self._embeddings(base, other) for other in base.domains if other not in (NONE, name)}
+        return changed.with_module(name, twin=domain.twin(examples, others))
 
     def _has_selector(self, snapshot: Snapshot) -> bool:
         try:

@@ -32,6 +32,8 @@ async def _run(trainings: Trainings, job: Job, load: "Callable[[], Awaitable[Wor
     try:
         outcome = await Run(job, trainings, worker).to_end()
     except Exception as error:
+        if worker.registry.latest().made_by(job.name, job.id):
+            raise  # its version is published, so it has not failed: the next try finishes it
         if not isinstance(error, EvermaskError):
             log.exception("The training %s failed", job.id)
         if isinstance(error, StorageFailure) and not trainings.has_ended(job.id):

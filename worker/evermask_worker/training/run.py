@@ -36,20 +36,22 @@ class Run:
         self.progress = Progress(trainings, job.id)
 
     async def to_end(self) -> Training:
-        job, registry = self.job, self.worker.registry
-        stored = await asyncio.to_thread(self.trainings.datasets.manifest, job.name)
-        if stored.training != job.id:
-            earlier = () if job.replace else stored.samples
-            samples, embeddings, groups = await self._prepare(earlier)
-            if not registry.latest().made_by(job.name, job.id):
-                taught = np.flatnonzero([not sample.held_out for sample in samples])
-                file = await self._learn([samples[index] for index in taught], embeddings[taught])
-                examples = await asyncio.to_thread(self._examples, embeddings[taught], groups[taught])
-                await self._publish(file, examples, [sample for sample in samples if sample.held_out])
-            await asyncio.to_thread(
-                self.trainings.datasets.commit, job.name, Manifest(training=job.id, samples=samples)
-            )
-        return self._outcome(registry.latest())
+        job, registry, datasets = self.job, self.worker.registry, self.trainings.datasets
+        stored = await asyncio.to_thread(datasets.manifest, job.name)
+        if stored.training == job.id:
+            return self._outcome(registry.latest())
+        samples, embeddings, groups = await self._prepare(() if job.replace else stored.samples)
+        if not registry.latest().made_by(job.name, job.id):
+            taught = np.flatnonzero([not sample.held_out for sample in samples])
+            file = await self._learn([samples[index] for index in taught], embeddings[taught])
+            examples = await asyncio.to_thread(self._examples, embeddings[taught], groups[taught])
+            await self._publish(file, examples, [sample for sample in samples if sample.held_out])
+        outcome = self._outcome(registry.latest())
+        if job.replace and stored.samples and not outcome.activated:
+            outcome.detail += " The stored dataset was not replaced."
+        else:
+            await asyncio.to_thread(datasets.commit, job.name, Manifest(training=job.id, samples=samples))
+        return outcome
 
     async def _prepare(self, earlier: tuple[Sample, ...]) -> tuple[list[Sample], Embeddings, Groups]:
         """Encode and split. A picture that comes again brings its new labels, and keeps its side."""

@@ -54,8 +54,9 @@ def split(samples: Sequence[Sample], groups: Groups, settled: Mapping[str, bool 
         if wanted > 0 and len(members[number]) <= wanted + 1:
             sides[number] = True
             wanted -= len(members[number])
-    if free and not any(sides.values()):
-        sides[min(free, key=lambda number: len(members[number]))] = True
+    taught = [number for number, held in sides.items() if not held]
+    if 2 * wanted > held_out_count(len(samples)) and len(taught) > 1 and (large := [n for n in free if not sides[n]]):
+        sides[min(large, key=lambda number: len(members[number]))] = True  # whole videos: too many beat too few
     return [s.but(held_out=settled.get(s.picture, sides[n])) for s, n in zip(samples, groups, strict=True)]
 
 
