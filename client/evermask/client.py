@@ -48,6 +48,8 @@ from evermask.schemas import (
 )
 
 File = tuple[str, tuple[str, bytes]]
+PATIENCE = 300
+"""Seconds that `wait` gives a server to come back."""
 
 
 class Client:
@@ -152,17 +154,21 @@ class Client:
         return Training.model_validate_json(reply.content)
 
     def wait(self, training: Training | str, on_progress: Callable[[Training], object] | None = None) -> Training:
-        """Follow a training to its end. Raises TrainingFailed unless it finishes."""
-        pause = 0.05
+        """Follow a training to its end, even through a server's restart. Raises TrainingFailed unless it finishes."""
+        now, pause, heard = self.training(training), 0.05, time.monotonic()
         while True:
-            training = self.training(training)
             if on_progress:
-                on_progress(training)
-            if training.state == "finished":
-                return training
-            if training.has_ended:
-                raise TrainingFailed(training.detail)
+                on_progress(now)
+            if now.state == "finished":
+                return now
+            if now.has_ended:
+                raise TrainingFailed(now.detail)
             time.sleep(pause := min(0.5, 1.5 * pause))
+            try:
+                now, heard = self.training(now), time.monotonic()
+            except Unavailable:
+                if time.monotonic() - heard > PATIENCE:
+                    raise
 
     def training(self, training: Training | str) -> Training:
         return Training.model_validate_json(self._call("GET", _training_path(training)).content)

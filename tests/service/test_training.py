@@ -1,7 +1,9 @@
 """Training the tiny SAM through a real server. Its scores mean nothing, but its loss must fall like any other's."""
 
+import threading
 import time
 
+import httpx
 import numpy as np
 import pytest
 import torch
@@ -153,6 +155,23 @@ def test_a_killed_server_resumes_from_the_last_epoch_to_the_same_weights(tiny_ch
         assert min(report.epoch for report in seen) >= 2
         first, second = (ModuleFile.parse(client.pull(name, 1), backbone).weights for name in ("unbroken", "red"))
         np.testing.assert_equal(first, second)
+
+
+def test_waiting_outlasts_a_restart(start, tiny_checkpoint, tmp_path):
+    with (
+        server_process("--checkpoint", tiny_checkpoint, home=tmp_path) as (url, process),
+        evermask.Client(url) as client,
+    ):
+        restart = threading.Timer(1, start, kwargs={"home": tmp_path, "port": httpx.URL(url).port, "lazy": False})
+
+        def kill_once(_):
+            if process.poll() is None:
+                process.kill()
+                process.wait()
+                restart.start()
+
+        assert client.wait(client.train("red", RED, epochs=1), kill_once).version == 1
+        restart.join()
 
 
 @pytest.mark.parametrize("lost", [["end.json"], ["end.json", "manifest.json"]], ids=["the record", "the dataset"])
