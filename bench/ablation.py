@@ -5,6 +5,7 @@ As in the paper, prompts are three points and the prompt enters the blocks. The 
 
 import json
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -65,18 +66,28 @@ def new_module(model, variant):
     return (Lora if variant.endswith("LoRA") else AugModule).place(FORMS["paper"], weights, model.device.place)
 
 
+class Cases(list):
+    __hash__ = object.__hash__
+
+
 def load(model, domain, split, count):
     cases = []
     for path in pictures(domain, split)[:count]:
         [mask] = (path.parents[1] / "masks").glob(f"{path.stem}.*")
         cover = np.float32(np.asarray(Image.open(mask).convert("L")) >= 128)
         cases.append((finish(model.trunk([decode(path.read_bytes()).pixels]))[0], Target(cover)))
-    return cases
+    return Cases(cases)
+
+
+@cache
+def learn_afresh(model, variant, cases):
+    """The last two rows begin with the same module."""
+    return learn(model, new_module(model, variant), cases)
 
 
 def learn(model, module, cases):
     random = np.random.default_rng(0)
-    trainer = finish(Trainer.begin(model, module, EPOCHS * len(cases), [trunk for trunk, _ in cases[:4]]))
+    trainer = finish(Trainer.begin(model, module, EPOCHS * len(cases), [trunk for trunk, _ in cases[:2]]))
     for index in np.concatenate([random.permutation(len(cases)) for _ in range(EPOCHS)]):
         trunk, target = cases[index]
         prompt = target.for_sam(scoring_prompt("points", target.mask, random))
@@ -91,9 +102,9 @@ def accuracy_matrix(model, variant, train, test):
         if variant == "plain SAM":
             modules = [None]
         elif variant == "+ Module Selector":
-            modules.append(learn(model, new_module(model, variant), cases))
+            modules.append(learn_afresh(model, "+ Prompt Augmentation", cases))
         else:
-            modules = [learn(model, modules[0] if modules else new_module(model, variant), cases)]
+            modules = [learn(model, modules[0], cases) if modules else learn_afresh(model, variant, cases)]
         examples = [np.array([trunk.embedding for trunk, _ in seen], np.float16) for seen in train[: len(modules)]]
         selector = finish(ModuleSelector.train(examples, model.device.place))
         row = [None] * len(test)

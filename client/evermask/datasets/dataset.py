@@ -18,6 +18,7 @@ LAYOUTS = (
     "Put pictures in images/ and masks of the same names in masks/, or name each mask NAME_mask.png, "
     "or add COCO JSON with segmentations."
 )
+EMPTY = "they have no object to prompt for"
 NAMED = 1000
 """A message names this many files at most."""
 
@@ -64,7 +65,7 @@ class Dataset:
         if len(self.faults) > faults:
             return None
         if not objects:
-            self.leave_out("they have no object to prompt for", item.picture)
+            self.leave_out(EMPTY, item.picture)
             return None
         return Labelled(item, file, size, list(dict.fromkeys(objects)))
 
@@ -89,7 +90,7 @@ class Dataset:
     def notes(self) -> list[str]:
         skipped = [f"Skipped {fault}" for fault in self.faults[:NAMED]]
         return skipped + [
-            f"Left out {len(names)} pictures, because {reason}: {', '.join(names[:10])}{', …' * (len(names) > 10)}"
+            f"Left out {len(names)} pictures, because {reason}: {_some(names, NAMED if reason == EMPTY else 2)}"
             for reason, names in self.left_out.items()
         ]
 
@@ -171,6 +172,10 @@ def _from_masks(files: list[File]) -> Dataset:
         else:
             dataset.faults.append(f"{file.path}: {fault}")
     return dataset
+
+
+def _some(names: list[str], most: int) -> str:
+    return ", ".join(names[:most] + ["…"] * (len(names) > most))
 
 
 def _read_mask(mask: File, size: Size) -> list[str]:
