@@ -103,7 +103,7 @@ def _counts(shape: Any, size: tuple[int, int]) -> str | None:
         reach = np.abs(np.concatenate(rings)).max()
         outline = sum(np.abs(np.diff(ring, axis=0)).sum() for ring in rings)
         if not (reach <= 4 * max(size) and outline <= LONGEST_OUTLINE):
-            raise InvalidInput("One of its polygons goes far outside the picture.")
+            raise InvalidInput("One of its polygons goes far outside the picture, or has a value that is no number.")
         if reach <= 1:
             raise InvalidInput("One of its polygons lies between 0 and 1. COCO's coordinates are pixels.")
         return masks.checked_rle(masks.polygon_to_rle([r.flatten().tolist() for r in rings], size[::-1]), size[::-1])
