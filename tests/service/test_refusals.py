@@ -44,7 +44,7 @@ def check(reply, status, advice):
         ({"format": "jpeg"}, 422, "'rle', 'png' or 'polygon'"),
         ({"module": "absent"}, 404, "no module named 'absent'"),
         ({"module": "Polyps"}, 422, "lower case"),
-        ({"module": "nearest"}, 404, "No module is registered"),
+        ({"module": "nearest"}, 404, "No module is in automatic routing"),
         ({"image": None}, 422, "either image or image_id"),
         ({"image_id": "abc"}, 422, "either image or image_id"),
         ({"image": None, "image_id": "abc"}, 404, "Send the image again"),
