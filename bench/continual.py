@@ -12,8 +12,8 @@ from evermask_service.cli.training import follow
 from evermask_service.evaluation.continual import learn_in_turn
 from evermask_service.evaluation.images import evaluate
 
-EPOCHS = {"polyps": 3, "lesions": 2, "cracks": 3, "roads": 3, "camouflage": 5}
-"""Fewer than the defaults, so that two cores finish in about an hour."""
+EPOCHS = {"polyps": 3, "lesions": 6, "cracks": 7, "roads": 3, "camouflage": 5}
+"""At most the defaults, so that two cores finish in under two hours."""
 
 
 def main(out):

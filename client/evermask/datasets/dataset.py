@@ -118,7 +118,7 @@ def find_dataset(files: list[File]) -> Dataset:
     if not dataset.items:
         paired = _from_masks(pictures)
         if not paired.items:
-            faults = (dataset.faults + paired.faults * (not dataset.faults))[:NAMED]
+            faults = (dataset.faults or paired.faults)[:NAMED]
             raise InvalidInput("\n".join([f"The dataset has no picture with a label. {LAYOUTS}", *faults]))
         dataset = paired
     if len(dataset.items) > limits.DATASET_PICTURES:

@@ -3,6 +3,8 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -44,18 +46,18 @@ def train(
         print(f"Checking {dataset}…", file=sys.stderr)
         training = client.train(name, dataset, epochs=epochs, form=form, replace=replace, skip_unusable=skip_unusable)
 
-        def cancel(*_: object) -> None:
-            try:
-                print(f"\n{client.cancel(training).detail}", file=sys.stderr, flush=True)
-            except Conflict:  # it is being published, and so is about to end
-                return
-            os._exit(128 + signal.SIGINT)
+        def cancel_if_interrupted() -> None:
+            if signal.getsignal(signal.SIGINT) == signal.SIG_DFL:
+                with suppress(Conflict):  # it is being published, and so is about to end
+                    print(f"\n{client.cancel(training).detail}", file=sys.stderr, flush=True)
+                    os._exit(128 + signal.SIGINT)
 
-        signal.signal(signal.SIGINT, cancel)
-        follow(client, training)
+        # The handler calls no client: the call that it interrupts may hold a lock. A second Ctrl-C just quits.
+        signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.SIG_DFL))
+        follow(client, training, cancel_if_interrupted)
 
 
-def follow(client: "Client", training: "Training") -> "Training":
+def follow(client: "Client", training: "Training", on_poll: Callable[[], None] = lambda: None) -> "Training":
     """Show progress until the end: a bar on a terminal, and in a log a line for each change of state or epoch."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
@@ -67,6 +69,7 @@ def follow(client: "Client", training: "Training") -> "Training":
         task = bar.add_task("")
 
         def show(now: "Training") -> None:
+            on_poll()
             lines = [f"Warning: {warning}" for warning in now.warnings]
             lines += [f"Epoch {epoch}: loss {loss:.3f}" for epoch, loss in enumerate(now.losses, 1)]
             for line in (line for line in lines if line not in said):

@@ -17,7 +17,7 @@ from evermask_registry.snapshot import Examples, Snapshot, Version
 from evermask_worker.modules.aug_module import AugModule
 from evermask_worker.modules.selector import ModuleSelector
 from evermask_worker.sam.model import Model, Query, Trunk
-from evermask_worker.scheduler import ALONE, Lane, Steps
+from evermask_worker.scheduler import Steps
 from evermask_worker.training.material import Material, Target
 from evermask_worker.training.progress import Progress
 from evermask_worker.training.step import at_size
@@ -47,7 +47,7 @@ async def judge(
         for suffix, version in (("_before", before), ("", after)):
             module = None if version is None else await worker.router.module(version) if version.weights else new
             scoring = score(worker.model, module, trunk, targets, seed)
-            for kind, iou in (await worker.scheduler.run(Lane.TRAINING, ALONE, scoring)).items():
+            for kind, iou in (await material.on_device(scoring)).items():
                 ious[kind + suffix].append(iou)
         await progress.advance()
     routed = fmean(bool(after and not after.weights) for _, after in routes)

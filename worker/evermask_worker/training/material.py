@@ -2,22 +2,24 @@
 
 import asyncio
 from dataclasses import dataclass
+from typing import TypeVar
 
 import cv2
 import numpy as np
 import safetensors.torch
 import torch
 from numpy.typing import NDArray
-from PIL import Image
 
 from evermask import masks
 from evermask.schemas import Prompt
 from evermask_registry.datasets import Datasets, Sample
 from evermask_worker.frames import SamPrompt
 from evermask_worker.picture import decode
+from evermask_worker.resizing import cover
 from evermask_worker.sam.model import Model, Trunk
-from evermask_worker.scheduler import ALONE, Lane, Scheduler
+from evermask_worker.scheduler import ALONE, Lane, Scheduler, Steps
 
+Result = TypeVar("Result")
 TARGET_SIDE = 512
 """Losses and scores are taken at the picture's size, up to this: twice that of SAM's logits."""
 THUMBNAIL = 16
@@ -60,10 +62,14 @@ class Material:
         if stored := await asyncio.to_thread(self._read, key):
             return stored
         pixels = await asyncio.to_thread(lambda: decode(self.datasets.picture(self.name, sample)).pixels)
-        [trunk] = await self.scheduler.run(Lane.TRAINING, ALONE, self.model.trunk([pixels]))
+        [trunk] = await self.on_device(self.model.trunk([pixels]))
         features = Features(trunk, thumbnail(pixels))
         await asyncio.to_thread(self._write, key, features)
         return features
+
+    async def on_device(self, steps: Steps[Result]) -> Result:
+        result: Result = await self.scheduler.run(Lane.TRAINING, ALONE, steps)
+        return result
 
     def is_encoded(self, sample: Sample) -> bool:
         return self.datasets.store.exists(self.datasets.features_key(self.name, sample))
@@ -110,11 +116,5 @@ def thumbnail(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
 
 
 def _target(mask: masks.Pixels) -> Target:
-    sides = np.array(mask.shape)
-    height, width = shape = np.minimum(sides, TARGET_SIDE)
-    across = Image.fromarray(mask.T).convert("L").resize((height, width), Image.Resampling.BOX)  # column-major
-    cover = np.array(across).T / np.float32(255)
-    if not cover.any():  # a speck in a huge picture
-        column, row = divmod(int(mask.T.argmax()), len(mask))
-        cover[tuple((row, column) * shape // sides)] = 1
-    return Target(np.ascontiguousarray(cover))
+    height, width = mask.shape
+    return Target(cover(mask, (min(height, TARGET_SIDE), min(width, TARGET_SIDE))))

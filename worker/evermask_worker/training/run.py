@@ -3,7 +3,6 @@
 import asyncio
 from dataclasses import replace
 from statistics import fmean
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,15 +17,14 @@ from evermask_registry.trainings import Job, Trainings
 from evermask_worker.modules import domain
 from evermask_worker.modules.aug_module import AugModule
 from evermask_worker.modules.duplicates import Groups
-from evermask_worker.scheduler import ALONE, Lane, Steps, at_once
+from evermask_worker.scheduler import Lane, at_once
 from evermask_worker.training.gate import judge, verdict
 from evermask_worker.training.material import Material
 from evermask_worker.training.progress import Progress
 from evermask_worker.training.split import held_out_count, near_duplicates, split
+from evermask_worker.training.tempering import ENOUGH_PICTURES, temper
 from evermask_worker.training.trainer import Trainer, default_epochs, first_weights, is_untrained
 from evermask_worker.worker import Worker
-
-Result = TypeVar("Result")
 
 
 class Run:
@@ -44,8 +42,11 @@ class Run:
         if not registry.latest().made_by(job.name, job.id):
             taught = np.flatnonzero([not sample.held_out for sample in samples])
             file = await self._learn([samples[index] for index in taught], embeddings[taught])
+            held = [sample for sample in samples if sample.held_out]
+            if len(taught) < ENOUGH_PICTURES:
+                file = await temper(self.material, self.progress, file, held)
             examples = await asyncio.to_thread(self._examples, embeddings[taught], groups[taught])
-            await self._publish(file, examples, [sample for sample in samples if sample.held_out])
+            await self._publish(file, examples, held)
         outcome = self._outcome(registry.latest())
         if job.replace and stored.samples and not outcome.activated:
             outcome.detail += " The stored dataset was not replaced."
@@ -94,11 +95,11 @@ class Run:
                 trunk = (await self.material.features(samples[index])).trunk
                 targets = await self.material.targets(samples[index], trainer.prompts, random)
                 step = trainer.learn(trunk, targets, random.choice(embeddings), random)
-                recent.append(await self._on_device(step))
+                recent.append(await self.material.on_device(step))
                 await progress.advance(loss=fmean(recent))
             losses.append(fmean(recent))
             await asyncio.to_thread(
-                self.trainings.save_checkpoint, job.id, await self._on_device(at_once(trainer.to_bytes))
+                self.trainings.save_checkpoint, job.id, await self.material.on_device(at_once(trainer.to_bytes))
             )
         await progress.update(epoch=epochs, epochs=epochs, losses=losses, loss=losses[-1])
         return ModuleFile.parse(trainer.file().to_bytes(), model.backbone)  # what would not load is never published
@@ -110,16 +111,12 @@ class Run:
         module = AugModule.place(form, first_weights(form, model.backbone), model.device.place)
         if active and active.form == job.form and not job.replace:
             earlier = await self.worker.router.module(active)
-            module = module if is_untrained(earlier.weights) else earlier
+            module = module if await self.material.on_device(at_once(is_untrained, earlier.weights)) else earlier
         some = [(await self.material.features(sample)).trunk for sample in samples[:: -(-len(samples) // 4)]]
-        trainer = await self._on_device(Trainer.begin(model, module, steps, some))
+        trainer = await self.material.on_device(Trainer.begin(model, module, steps, some))
         if checkpoint := await asyncio.to_thread(self.trainings.checkpoint, job.id):
-            await self._on_device(at_once(trainer.restore, checkpoint))
+            await self.material.on_device(at_once(trainer.restore, checkpoint))
         return trainer
-
-    async def _on_device(self, steps: Steps[Result]) -> Result:
-        result: Result = await self.worker.scheduler.run(Lane.TRAINING, ALONE, steps)
-        return result
 
     def _examples(self, embeddings: Embeddings, groups: Groups) -> Examples:
         """Those of the training pictures, and of the active version, which may have been given more."""
