@@ -9,6 +9,7 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable '.[server,dev]'
+	$(PIP) --no-deps vos-benchmark  # it asks for the OpenCV that needs a display
 	touch $@
 
 run: install
@@ -25,6 +26,7 @@ lint: install
 
 openapi: install
 	$(BIN)/python -c 'import yaml, evermask_service.app as a; print(yaml.safe_dump(a.App().openapi(), sort_keys=False, allow_unicode=True), end="")' > openapi.yaml
+	$(BIN)/python -c 'import json, evermask.tracking as t; print(json.dumps(t.message_schemas(), indent=2, ensure_ascii=False))' > track.schema.json
 
 demo: install
 	$(BIN)/python -m bench.demo demo

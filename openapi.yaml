@@ -752,6 +752,439 @@ paths:
                 title: Invalid input
                 status: 422
                 detail: There are 2 points and 1 labels. Give one label a point.
+  /videos:
+    post:
+      tags:
+      - video
+      summary: Upload Video
+      description: Store a video file, or a zip of frames. As the whole body it streams
+        to the store; in a form it is copied.
+      operationId: upload_video
+      parameters:
+      - name: name
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          default: ''
+          title: Name
+      responses:
+        '201':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/VideoInfo'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+      requestBody:
+        required: true
+        content:
+          application/octet-stream:
+            schema:
+              type: string
+              format: binary
+          multipart/form-data:
+            schema:
+              type: object
+              properties:
+                file:
+                  type: string
+                  format: binary
+              required:
+              - file
+    get:
+      tags:
+      - video
+      summary: List Videos
+      operationId: list_videos
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/VideoList'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /videos/{id}:
+    get:
+      tags:
+      - video
+      summary: Get Video
+      operationId: get_video
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/VideoInfo'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+    delete:
+      tags:
+      - video
+      summary: Delete Video
+      description: Delete a video and its tracks, with their prompts, masks and checkpoints.
+      operationId: delete_video
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '204':
+          description: Successful Response
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /videos/{id}/masks:
+    get:
+      tags:
+      - video
+      summary: Video Masks
+      description: The stored masks of the video's latest track.
+      operationId: video_masks
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      - name: start
+        in: query
+        required: false
+        schema:
+          type: integer
+          minimum: 0
+          description: The first frame.
+          default: 0
+          title: Start
+        description: The first frame.
+      - name: stop
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: integer
+            minimum: 0
+          - type: 'null'
+          description: The first frame that is left out.
+          title: Stop
+        description: The first frame that is left out.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/MaskPage'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /tracks:
+    get:
+      tags:
+      - video
+      summary: List Tracks
+      operationId: list_tracks
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/TrackList'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+    post:
+      tags:
+      - video
+      summary: Start Track
+      description: 'Track an uploaded video, detached: it goes on with nobody connected,
+        and through a restart.'
+      operationId: start_track
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/TrackRequest'
+        required: true
+      responses:
+        '202':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/TrackInfo'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /tracks/{id}:
+    get:
+      tags:
+      - video
+      summary: Get Track
+      operationId: get_track
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/TrackInfo'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+    delete:
+      tags:
+      - video
+      summary: Delete Track
+      description: Stop a track, and delete its prompts, masks and checkpoints.
+      operationId: delete_track
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '204':
+          description: Successful Response
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /tracks/{id}/masks:
+    get:
+      tags:
+      - video
+      summary: Track Masks
+      description: Stored masks, a page at a time.
+      operationId: track_masks
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      - name: start
+        in: query
+        required: false
+        schema:
+          type: integer
+          minimum: 0
+          description: The first frame.
+          default: 0
+          title: Start
+        description: The first frame.
+      - name: stop
+        in: query
+        required: false
+        schema:
+          anyOf:
+          - type: integer
+            minimum: 0
+          - type: 'null'
+          description: The first frame that is left out.
+          title: Stop
+        description: The first frame that is left out.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/MaskPage'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /tracks/{id}/edits:
+    get:
+      tags:
+      - video
+      summary: List Edits
+      description: Every prompt and correction that the track has had.
+      operationId: list_edits
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/EditList'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+    post:
+      tags:
+      - video
+      summary: Edit Track
+      description: Add, correct, end or remove an object, or stop or start detached
+        tracking.
+      operationId: edit_track
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+              - $ref: '#/components/schemas/TrackPrompt'
+              - $ref: '#/components/schemas/End'
+              - $ref: '#/components/schemas/Remove'
+              - $ref: '#/components/schemas/Detach'
+              discriminator:
+                propertyName: type
+                mapping:
+                  prompt: '#/components/schemas/TrackPrompt'
+                  end: '#/components/schemas/End'
+                  remove: '#/components/schemas/Remove'
+                  detach: '#/components/schemas/Detach'
+              title: Edit
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/TrackInfo'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
   /health:
     get:
       tags:
@@ -933,6 +1366,72 @@ components:
       required:
       - datasets
       title: DatasetList
+    Detach:
+      properties:
+        type:
+          type: string
+          const: detach
+          title: Type
+          default: detach
+        detached:
+          type: boolean
+          title: Detached
+          default: true
+      additionalProperties: false
+      type: object
+      title: Detach
+      description: Track on with nobody following, or, with `false`, only as far as
+        a follower's credit.
+    EditList:
+      properties:
+        edits:
+          items:
+            oneOf:
+            - $ref: '#/components/schemas/TrackPrompt'
+            - $ref: '#/components/schemas/End'
+            - $ref: '#/components/schemas/Remove'
+            - $ref: '#/components/schemas/Detach'
+            discriminator:
+              propertyName: type
+              mapping:
+                detach: '#/components/schemas/Detach'
+                end: '#/components/schemas/End'
+                prompt: '#/components/schemas/TrackPrompt'
+                remove: '#/components/schemas/Remove'
+          type: array
+          title: Edits
+          description: Oldest first.
+      type: object
+      required:
+      - edits
+      title: EditList
+    End:
+      properties:
+        type:
+          type: string
+          const: end
+          title: Type
+          default: end
+        object:
+          type: integer
+          maximum: 254.0
+          minimum: 1.0
+          title: Object
+          description: Yours to choose. It is the object's value in a DAVIS PNG.
+        frame:
+          type: integer
+          exclusiveMaximum: 2147483648.0
+          minimum: 0.0
+          title: Frame
+          description: Frames count from 0.
+      additionalProperties: false
+      type: object
+      required:
+      - object
+      - frame
+      title: End
+      description: Stop tracking an object. It has no masks from this frame on, until
+        its next prompt.
     ExamplesReply:
       properties:
         name:
@@ -953,6 +1452,44 @@ components:
       - examples
       - warnings
       title: ExamplesReply
+    FrameMasks:
+      properties:
+        frame:
+          type: integer
+          title: Frame
+        timestamp:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Timestamp
+          description: In seconds, as the file has it. Null for a folder of frames.
+        name:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Name
+          description: For a folder of frames, the picture's file name.
+        width:
+          type: integer
+          title: Width
+        height:
+          type: integer
+          title: Height
+        objects:
+          items:
+            $ref: '#/components/schemas/TrackedObject'
+          type: array
+          title: Objects
+          description: No two overlap.
+      type: object
+      required:
+      - frame
+      - timestamp
+      - name
+      - width
+      - height
+      - objects
+      title: FrameMasks
     Health:
       properties:
         status:
@@ -996,6 +1533,47 @@ components:
       - routing
       - timings_ms
       title: ImageReply
+    Learning:
+      properties:
+        memory:
+          type: integer
+          maximum: 128.0
+          minimum: 2.0
+          title: Memory
+          description: How many frames the target model is fitted to.
+          default: 32
+        steps:
+          type: integer
+          maximum: 50.0
+          minimum: 1.0
+          title: Steps
+          description: Optimiser steps an update.
+          default: 3
+        interval:
+          type: integer
+          maximum: 10000.0
+          minimum: 1.0
+          title: Interval
+          description: Tracked frames between updates.
+          default: 1
+        pairs:
+          type: integer
+          maximum: 200.0
+          minimum: 1.0
+          title: Pairs
+          description: How many earlier weights the regulariser holds.
+          default: 20
+        rcl:
+          type: number
+          maximum: 1000000.0
+          minimum: 0.0
+          title: Rcl
+          description: λ, the weight of the RCL term. 0 is plain LWL.
+          default: 1
+      additionalProperties: false
+      type: object
+      title: Learning
+      description: The settings of LWL-RCL. See docs/tracker.md.
     Mask:
       properties:
         object:
@@ -1049,6 +1627,25 @@ components:
       - box
       - area
       title: Mask
+    MaskPage:
+      properties:
+        frames:
+          items:
+            $ref: '#/components/schemas/FrameMasks'
+          type: array
+          title: Frames
+          description: In order. Frames that are not tracked yet are left out.
+        next:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Next
+          description: The `start` for the rest of the range, or null at its end.
+      type: object
+      required:
+      - frames
+      - next
+      title: MaskPage
     ModuleInfo:
       properties:
         name:
@@ -1137,6 +1734,25 @@ components:
       - device
       - backbone
       title: Readiness
+    Remove:
+      properties:
+        type:
+          type: string
+          const: remove
+          title: Type
+          default: remove
+        object:
+          type: integer
+          maximum: 254.0
+          minimum: 1.0
+          title: Object
+          description: Yours to choose. It is the object's value in a DAVIS PNG.
+      additionalProperties: false
+      type: object
+      required:
+      - object
+      title: Remove
+      description: Take an object out of every frame.
     Rle:
       additionalProperties: false
       description: 'A mask in COCO''s run-length encoding: runs go down the columns,
@@ -1256,6 +1872,324 @@ components:
       - timings_ms
       - masks
       title: SegmentReply
+    TrackInfo:
+      properties:
+        id:
+          type: string
+          title: Id
+        options:
+          $ref: '#/components/schemas/TrackOptions'
+        state:
+          type: string
+          enum:
+          - running
+          - paused
+          - finished
+          - failed
+          - expired
+          title: State
+        detail:
+          type: string
+          title: Detail
+          description: The state or the failure in a sentence.
+        detached:
+          type: boolean
+          title: Detached
+        frames:
+          type: integer
+          title: Frames
+          description: How many the video has, or how many have been pushed.
+        objects:
+          items:
+            type: integer
+          type: array
+          title: Objects
+        edits:
+          type: integer
+          title: Edits
+          description: How many are stored.
+        sequence:
+          type: integer
+          title: Sequence
+          description: That of the latest frame to be tracked.
+        left:
+          type: integer
+          title: Left
+          description: Frames still to track.
+        module:
+          anyOf:
+          - $ref: '#/components/schemas/ModuleRef'
+          - type: 'null'
+          description: Null for plain SAM.
+        routing:
+          anyOf:
+          - $ref: '#/components/schemas/Routing'
+          - type: 'null'
+          description: Null until the first prompt is answered.
+      type: object
+      required:
+      - id
+      - options
+      - state
+      - detail
+      - detached
+      - frames
+      - objects
+      - edits
+      - sequence
+      - left
+      - module
+      - routing
+      title: TrackInfo
+    TrackList:
+      properties:
+        tracks:
+          items:
+            $ref: '#/components/schemas/TrackInfo'
+          type: array
+          title: Tracks
+          description: Oldest first.
+      type: object
+      required:
+      - tracks
+      title: TrackList
+    TrackOptions:
+      properties:
+        video:
+          anyOf:
+          - type: string
+            maxLength: 64
+          - type: 'null'
+          title: Video
+          description: An uploaded video's id. Null to push frames live.
+        engine:
+          type: string
+          const: sam
+          title: Engine
+          default: sam
+        module:
+          type: string
+          maxLength: 80
+          title: Module
+          description: As for pictures. `auto` goes by the first prompted frame.
+          default: auto
+        start:
+          type: integer
+          exclusiveMaximum: 2147483648.0
+          minimum: 0.0
+          title: Start
+          description: Frames count from 0.
+          default: 0
+        stop:
+          anyOf:
+          - type: integer
+            exclusiveMaximum: 2147483648.0
+            minimum: 1.0
+          - type: 'null'
+          title: Stop
+          description: The first frame that is left out.
+        stride:
+          type: integer
+          exclusiveMaximum: 2147483648.0
+          minimum: 1.0
+          title: Stride
+          description: Track every nth frame, counted from `start`.
+          default: 1
+        direction:
+          type: string
+          enum:
+          - both
+          - forward
+          - backward
+          title: Direction
+          description: From each object's first prompt. Live frames only go forward.
+          default: both
+        newest:
+          type: boolean
+          title: Newest
+          description: 'For live frames: skip to the newest whenever the tracker is
+            behind.'
+          default: false
+        learning:
+          $ref: '#/components/schemas/Learning'
+          default:
+            memory: 32
+            steps: 3
+            interval: 1
+            pairs: 20
+            rcl: 1.0
+      additionalProperties: false
+      type: object
+      title: TrackOptions
+      description: What never changes once a track has begun.
+    TrackPrompt:
+      properties:
+        points:
+          anyOf:
+          - items:
+              prefixItems:
+              - type: number
+              - type: number
+              type: array
+              maxItems: 2
+              minItems: 2
+            type: array
+            maxItems: 256
+          - type: 'null'
+          title: Points
+          description: '`[[x, y], …]` in pixels.'
+        labels:
+          anyOf:
+          - items:
+              type: integer
+              enum:
+              - 0
+              - 1
+            type: array
+            maxItems: 256
+          - type: 'null'
+          title: Labels
+          description: For each point, 1 (object, the default) or 0 (background).
+        box:
+          anyOf:
+          - prefixItems:
+            - type: number
+            - type: number
+            - type: number
+            - type: number
+            type: array
+            maxItems: 4
+            minItems: 4
+          - type: 'null'
+          title: Box
+          description: '`[x0, y0, x1, y1]` in pixels.'
+        mask:
+          anyOf:
+          - $ref: '#/components/schemas/Rle'
+          - type: 'null'
+          description: An earlier mask to refine.
+        type:
+          type: string
+          const: prompt
+          title: Type
+          default: prompt
+        object:
+          type: integer
+          maximum: 254.0
+          minimum: 1.0
+          title: Object
+          description: Yours to choose. It is the object's value in a DAVIS PNG.
+          default: 1
+        frame:
+          type: integer
+          exclusiveMaximum: 2147483648.0
+          minimum: 0.0
+          title: Frame
+          description: Frames count from 0.
+          default: 0
+      additionalProperties: false
+      type: object
+      title: TrackPrompt
+      description: Start an object, or correct it. A mask alone is taken as it is,
+        and an empty one says that the object is away.
+    TrackRequest:
+      properties:
+        video:
+          anyOf:
+          - type: string
+            maxLength: 64
+          - type: 'null'
+          title: Video
+          description: An uploaded video's id. Null to push frames live.
+        engine:
+          type: string
+          const: sam
+          title: Engine
+          default: sam
+        module:
+          type: string
+          maxLength: 80
+          title: Module
+          description: As for pictures. `auto` goes by the first prompted frame.
+          default: auto
+        start:
+          type: integer
+          exclusiveMaximum: 2147483648.0
+          minimum: 0.0
+          title: Start
+          description: Frames count from 0.
+          default: 0
+        stop:
+          anyOf:
+          - type: integer
+            exclusiveMaximum: 2147483648.0
+            minimum: 1.0
+          - type: 'null'
+          title: Stop
+          description: The first frame that is left out.
+        stride:
+          type: integer
+          exclusiveMaximum: 2147483648.0
+          minimum: 1.0
+          title: Stride
+          description: Track every nth frame, counted from `start`.
+          default: 1
+        direction:
+          type: string
+          enum:
+          - both
+          - forward
+          - backward
+          title: Direction
+          description: From each object's first prompt. Live frames only go forward.
+          default: both
+        newest:
+          type: boolean
+          title: Newest
+          description: 'For live frames: skip to the newest whenever the tracker is
+            behind.'
+          default: false
+        learning:
+          $ref: '#/components/schemas/Learning'
+          default:
+            memory: 32
+            steps: 3
+            interval: 1
+            pairs: 20
+            rcl: 1.0
+        prompts:
+          items:
+            $ref: '#/components/schemas/TrackPrompt'
+          type: array
+          maxItems: 10000
+          title: Prompts
+          default: []
+      additionalProperties: false
+      type: object
+      title: TrackRequest
+    TrackedObject:
+      properties:
+        object:
+          type: integer
+          title: Object
+        present:
+          type: boolean
+          title: Present
+        confidence:
+          type: number
+          title: Confidence
+          description: From 0 to 1, that the object is in the frame. 1 or 0 where
+            it was prompted.
+        rle:
+          $ref: '#/components/schemas/Rle'
+          description: Empty unless the object is present.
+      type: object
+      required:
+      - object
+      - present
+      - confidence
+      - rle
+      title: TrackedObject
     Training:
       properties:
         id:
@@ -1391,6 +2325,55 @@ components:
       - examples
       - metrics
       title: VersionInfo
+    VideoInfo:
+      properties:
+        id:
+          type: string
+          title: Id
+        name:
+          type: string
+          title: Name
+          description: The file's name when it was uploaded.
+        created:
+          type: string
+          format: date-time
+          title: Created
+        width:
+          type: integer
+          title: Width
+        height:
+          type: integer
+          title: Height
+        frames:
+          type: integer
+          title: Frames
+        damage:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Damage
+          description: Set if only a part could be read. That part can be tracked.
+      type: object
+      required:
+      - id
+      - name
+      - created
+      - width
+      - height
+      - frames
+      title: VideoInfo
+    VideoList:
+      properties:
+        videos:
+          items:
+            $ref: '#/components/schemas/VideoInfo'
+          type: array
+          title: Videos
+          description: Oldest first.
+      type: object
+      required:
+      - videos
+      title: VideoList
     ImageRequest:
       additionalProperties: false
       properties:

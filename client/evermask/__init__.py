@@ -21,12 +21,15 @@ from evermask.errors import (
 if TYPE_CHECKING:
     from evermask.client import Client
     from evermask.schemas import ImageReply, Mask, ModuleInfo, Prompt, Rle, SegmentReply, Training
+    from evermask.session import Session
+    from evermask.tracking import FrameMasks, TrackInfo, VideoInfo
 
 __all__ = [
     "Client",
     "Conflict",
     "EvermaskError",
     "Forbidden",
+    "FrameMasks",
     "ImageNotHeld",
     "ImageReply",
     "InvalidInput",
@@ -36,13 +39,16 @@ __all__ = [
     "Prompt",
     "Rle",
     "SegmentReply",
+    "Session",
     "StorageFailure",
     "TimedOut",
     "TooLarge",
+    "TrackInfo",
     "Training",
     "TrainingFailed",
     "Unavailable",
     "UnsupportedMedia",
+    "VideoInfo",
 ]
 
 
@@ -50,4 +56,5 @@ def __getattr__(name: str) -> object:
     # Loaded on first use, so that model code can import the errors on a host without web packages.
     if name not in __all__:
         raise AttributeError(f"module 'evermask' has no attribute {name!r}")
-    return getattr(import_module("evermask.client" if name == "Client" else "evermask.schemas"), name)
+    homes = (import_module(f"evermask.{module}") for module in ("schemas", "tracking", "session", "client"))
+    return next(getattr(home, name) for home in homes if hasattr(home, name))

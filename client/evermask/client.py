@@ -1,29 +1,23 @@
-"""The HTTP client."""
+"""The client's calls for pictures, modules and trainings."""
 
-import json
 import re
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import httpx
-import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, ValidationError
 
-from evermask import masks
 from evermask.datasets.files import zipped
 from evermask.errors import (
-    EvermaskError,
     ImageNotHeld,
     InvalidInput,
-    TimedOut,
     TrainingFailed,
     Unavailable,
-    error_class,
 )
 from evermask.pictures import Source, file_bytes, picture_id
 from evermask.schemas import (
@@ -37,7 +31,6 @@ from evermask.schemas import (
     MaskFormat,
     ModuleInfo,
     ModuleList,
-    Problem,
     Prompt,
     Readiness,
     Rle,
@@ -46,37 +39,22 @@ from evermask.schemas import (
     Training,
     TrainingList,
 )
+from evermask.transport import PATIENCE, as_json, id_path, prompt_fields
+from evermask.video_calls import VideoCalls
 
 File = tuple[str, tuple[str, bytes]]
-PATIENCE = 300
-"""Seconds that `wait` gives a server to come back."""
 
 
-class Client:
+class Client(VideoCalls):
     """A connection to an Evermask server, safe to share between threads.
 
     A picture is a path, a file's bytes, a PIL image or an array. It is uploaded once: later calls send its id,
     and send the picture again only if the server has dropped it.
     """
 
-    def __init__(self, url: str = "http://127.0.0.1:8000", *, timeout: float | None = None) -> None:
-        """`timeout` bounds the wait for a reply, in seconds. By default only the server's own limit does."""
-        try:
-            local = httpx.URL(url).host in ("127.0.0.1", "localhost", "::1")
-        except httpx.InvalidURL as error:
-            raise InvalidInput(f"{url} is not a URL: {error}") from error
-        # Pictures meant for this host must not leave it through a proxy named in the environment.
-        self._http = httpx.Client(base_url=url, timeout=httpx.Timeout(timeout, connect=10), trust_env=not local)
-        self._sent: deque[str] = deque(maxlen=1024)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._http.close()
+    @cached_property
+    def _sent(self) -> deque[str]:
+        return deque(maxlen=1024)
 
     def segment(
         self,
@@ -92,9 +70,9 @@ class Client:
         format: MaskFormat = "rle",
     ) -> SegmentReply:
         """Masks for one prompt, or for several `objects`. Coordinates are (x, y) pixels as displayed."""
-        fields = _prompt({"points": points, "labels": labels, "box": box, "mask": mask})
+        fields = prompt_fields({"points": points, "labels": labels, "box": box, "mask": mask})
         if objects is not None:
-            fields["objects"] = [_prompt(dict(prompt)) for prompt in objects]
+            fields["objects"] = [prompt_fields(dict(prompt)) for prompt in objects]
         fields |= {"module": module, "multimask": multimask, "format": format}
         return SegmentReply.model_validate_json(self._about_picture("segment", image, fields).content)
 
@@ -171,13 +149,13 @@ class Client:
                     raise
 
     def training(self, training: Training | str) -> Training:
-        return Training.model_validate_json(self._call("GET", _training_path(training)).content)
+        return Training.model_validate_json(self._call("GET", id_path("trainings", training)).content)
 
     def trainings(self) -> list[Training]:
         return TrainingList.model_validate_json(self._call("GET", "trainings").content).trainings
 
     def cancel(self, training: Training | str) -> Training:
-        return Training.model_validate_json(self._call("DELETE", _training_path(training)).content)
+        return Training.model_validate_json(self._call("DELETE", id_path("trainings", training)).content)
 
     def datasets(self) -> list[DatasetInfo]:
         return DatasetList.model_validate_json(self._call("GET", "datasets").content).datasets
@@ -195,44 +173,12 @@ class Client:
         image_id = picture_id(file)
         if image_id in self._sent:
             with suppress(ImageNotHeld):
-                body = _json({**fields, "image_id": image_id})
+                body = as_json({**fields, "image_id": image_id})
                 return self._call("POST", path, content=body, headers={"content-type": "application/json"})
-        form = {name: value if isinstance(value, str) else _json(value) for name, value in fields.items()}
+        form = {name: value if isinstance(value, str) else as_json(value) for name, value in fields.items()}
         reply = self._call("POST", path, data=form, files={"image": ("image", file)})
         self._sent.append(image_id)
         return reply
-
-    def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
-        try:
-            reply = self._http.request(method, path, **options)
-        except httpx.ReadTimeout as error:
-            raise TimedOut(f"No reply within the client's timeout of {self._http.timeout.read} s.") from error
-        except httpx.TransportError as error:
-            raise Unavailable(f"No answer from {self._http.base_url} ({error}). Is Evermask running there?") from error
-        if reply.is_success:
-            return reply
-        try:
-            problem = Problem.model_validate_json(reply.content)
-        except ValidationError:  # a proxy's reply, or another program's
-            kind = Unavailable if reply.status_code in (502, 503, 504) else EvermaskError
-            raise kind(f"{reply.url} answered {reply.status_code}: {reply.text[:200]}") from None
-        raise (error_class(problem.type) or EvermaskError)(problem.detail)
-
-
-def _prompt(fields: dict[str, Any]) -> dict[str, Any]:
-    mask = fields.get("mask")
-    if isinstance(mask, Mask):
-        mask = mask.rle or mask.to_numpy()
-    if not isinstance(mask, Rle | dict | None):
-        values = np.asarray(mask)
-        if values.ndim < 2 or values.size != values.shape[-2] * values.shape[-1]:
-            raise InvalidInput(f"A mask is one (height, width) array. This one has the shape {values.shape}.")
-        mask = {"size": values.shape[-2:], "counts": masks.to_rle(values.reshape(values.shape[-2:]) > 0)}
-    return {name: value for name, value in {**fields, "mask": mask}.items() if value is not None}
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, default=lambda v: v.model_dump() if isinstance(v, BaseModel) else np.asarray(v).tolist())
 
 
 def _examples(sources: Iterable[Source]) -> list[File]:
@@ -246,13 +192,6 @@ def _examples(sources: Iterable[Source]) -> list[File]:
 
 def _path(name: str, *rest: str) -> str:
     return "/".join(("modules", _checked(name), *rest))
-
-
-def _training_path(training: Training | str) -> str:
-    id = training if isinstance(training, str) else training.id
-    if not re.fullmatch(NAME_PATTERN, id):
-        raise InvalidInput(f"{id!r} is not a training's id.")
-    return f"trainings/{id}"
 
 
 def _checked(name: str) -> str:

@@ -21,3 +21,15 @@ DATASET_PICTURES = 20_000
 DATASET_OBJECTS = 10_000  # in one picture
 ANNOTATION_BYTES = 256 * MIB
 EPOCHS = 1000
+
+VIDEO_BYTES = 65536 * MIB
+VIDEO_FRAMES = 2_000_000
+VIDEO_PIXELS = 40_000_000  # in one frame: more than 8K
+MESSAGE_BYTES = 32 * MIB
+CREDIT = 100_000
+CONNECTIONS = 32
+SESSIONS = 256  # tracks that are followed or detached, and not finished
+TRACK_OBJECTS = 64
+TRACK_EDITS = 10_000
+LIVE_KEPT = 256  # frames behind the newest that can still be prompted
+LIVE_BACKLOG = 512  # frames that wait to be tracked

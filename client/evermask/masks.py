@@ -49,6 +49,18 @@ def ids_to_rle(ids: NDArray[Any]) -> list[str]:
     ]
 
 
+def apart(counts: list[str], shape: tuple[int, int]) -> list[str]:
+    """Each mask less those before it. Pixels are laid out only for one that overlaps them."""
+    kept, taken = counts[:1], [{"size": shape, "counts": own} for own in counts[:1]]
+    for own in counts[1:]:
+        both = [*taken, {"size": shape, "counts": own}]
+        if coco.area(shared := coco.merge(both, intersect=True)):
+            own = to_rle(from_rle(own, shape) ^ from_rle(str(shared["counts"], "ascii"), shape))
+        kept.append(own)
+        taken = [coco.merge(both)]
+    return kept
+
+
 def _compress(runs: NDArray[np.int64], shape: tuple[int, ...]) -> str:
     return str(coco.frPyObjects({"size": shape, "counts": runs}, *shape)["counts"], "ascii")
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,7 +18,7 @@ class Store:
 
     def create(self, key: str, data: bytes) -> bool:
         """Write a file unless its key is taken, and say whether this call did. No reader sees a part of it."""
-        with self._draft(key, data) as draft:
+        with self._draft(key, [data]) as draft:
             try:
                 (self.root / key).hardlink_to(draft)  # unlike a rename, this fails if another writer came first
             except FileExistsError:
@@ -27,7 +27,11 @@ class Store:
 
     def replace(self, key: str, data: bytes) -> None:
         """Write a file over any earlier one. A reader sees either, whole."""
-        with self._draft(key, data) as draft:
+        self.stream(key, [data])
+
+    def stream(self, key: str, parts: Iterable[bytes]) -> None:
+        """Like `replace`, for a file that is never in memory whole."""
+        with self._draft(key, parts) as draft:
             draft.replace(self.root / key)
 
     def read(self, key: str) -> bytes:
@@ -61,13 +65,13 @@ class Store:
         return StorageFailure(f"The file {self.root.name}/{key} is damaged. Restore it from a backup.")
 
     @contextmanager
-    def _draft(self, key: str, data: bytes) -> Iterator[Path]:
+    def _draft(self, key: str, parts: Iterable[bytes]) -> Iterator[Path]:
         draft = (self.root / key).with_name(f".{uuid.uuid4().hex}")
         with self._naming_failures("write", key):
             _make_folder(draft.parent)
             try:
                 with draft.open("xb") as file:
-                    file.write(data)
+                    file.writelines(parts)
                     file.flush()
                     os.fsync(file.fileno())
                 yield draft

@@ -1,19 +1,13 @@
 """Training jobs in the store, where any process that shares the home can follow, cancel or resume them."""
 
-import re
-import secrets
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from evermask.errors import Conflict, NotFound
 from evermask.schemas import Training
 from evermask_registry.datasets import Datasets, Sample
+from evermask_registry.ids import ABANDONED, is_id, new_id, recorded
 from evermask_registry.records import Document
 from evermask_registry.store import Store
-
-ID = re.compile(r"\d{8}-\d{12}-[0-9a-f]{4}")
-ABANDONED = timedelta(days=1)
-"""An upload that has no job after this long was cut off by a crash."""
 
 
 class Job(Document):
@@ -28,18 +22,13 @@ class Job(Document):
 
     def asks_the_same(self, other: "Job") -> bool:
         def essence(job: Job) -> object:
-            return job.name, job.form, job.epochs, job.replace, [(s.picture, s.labels) for s in job.samples]
+            return job.but(id="", samples=[sample.but(file="", upload="") for sample in job.samples])
 
         return essence(self) == essence(other)
 
 
 class Report(Document):
     training: Training
-
-
-def new_id(ago: timedelta = timedelta()) -> str:
-    """Ids sort in order of time."""
-    return f"{datetime.now(UTC) - ago:%Y%m%d-%H%M%S%f}-{secrets.token_hex(2)}"
 
 
 class Trainings:
@@ -58,14 +47,14 @@ class Trainings:
         return training
 
     def ids(self) -> list[str]:
-        return [id for id in self.store.names("") if self.store.exists(f"{id}/job.json")]
+        return recorded(self.store, "job.json")
 
     def unfinished(self) -> list[Job]:
         """Oldest first."""
         return [Job.read(self.store, f"{id}/job.json") for id in self.ids() if not self.has_ended(id)]
 
     def get(self, id: str) -> Training:
-        if not (ID.fullmatch(id) and self.store.exists(f"{id}/job.json")):
+        if not (is_id(id) and self.store.exists(f"{id}/job.json")):
             raise NotFound(f"There is no training {id[:80]!r}. `evermask trainings list` shows them.")
         return Report.read(self.store, f"{id}/{'end' if self.has_ended(id) else 'progress'}.json").training
 

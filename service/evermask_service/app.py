@@ -10,7 +10,7 @@ from evermask.schemas import ImageRequest, Problem, SegmentRequest
 from evermask_service import problems
 from evermask_service.backend import Backend
 from evermask_service.guards import BodyLimit, LocalOnly, is_loopback
-from evermask_service.routes import health, modules, segment, trainings
+from evermask_service.routes import health, modules, segment, socket, tracks, trainings, videos
 
 
 class App(FastAPI):
@@ -24,7 +24,7 @@ class App(FastAPI):
             responses=problems.RESPONSES,
             generate_unique_id_function=lambda route: route.name,
         )
-        for routes in (segment, modules, trainings, health):
+        for routes in (segment, modules, trainings, videos, tracks, socket, health):
             self.include_router(routes.router)
 
     def openapi(self) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
-from fastapi import Depends, Request
+from fastapi import Depends
+from starlette.requests import HTTPConnection
 
 from evermask import limits
 from evermask.errors import Unavailable
@@ -16,6 +17,7 @@ from evermask_registry.registry import Registry
 from evermask_registry.trainings import Trainings
 from evermask_service.settings import Settings
 from evermask_worker.scheduler import ALONE, Lane, Scheduler, at_once
+from evermask_worker.video.sessions import Sessions
 
 if TYPE_CHECKING:
     from evermask_worker.worker import Worker
@@ -32,6 +34,7 @@ class Backend:
         self.settings = settings
         self.registry = Registry(settings.home.expanduser())
         self.trainings = Trainings(settings.home.expanduser())
+        self.sessions = Sessions(settings.home.expanduser(), self._loaded)
         self.scheduler = Scheduler(settings.timeout)
         self._loading: Future[Worker] | None = None
         self._training: asyncio.Task[None] | None = None
@@ -77,13 +80,16 @@ class Backend:
         self.scheduler.close()
         self._pixel_threads.shutdown(cancel_futures=True)
 
+    async def _loaded(self) -> "Worker":
+        return await asyncio.shield(asyncio.wrap_future(self.start()))
+
     async def _train(self) -> None:
         from evermask_worker.training.queue import work_off
 
         while await self._training_wanted.wait():
             self._training_wanted.clear()
             try:
-                await work_off(self.trainings, lambda: asyncio.shield(asyncio.wrap_future(self.start())))
+                await work_off(self.trainings, self._loaded)
             except Exception:
                 log.exception("Training has stopped. It is tried again in %d s.", RETRY_SECONDS)
                 await asyncio.sleep(RETRY_SECONDS)
@@ -106,7 +112,7 @@ class Backend:
         return worker
 
 
-async def _backend(request: Request) -> Backend:
+async def _backend(request: HTTPConnection) -> Backend:
     backend: Backend = request.app.state.backend
     return backend
 

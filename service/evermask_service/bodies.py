@@ -24,7 +24,7 @@ async def read_body(request: Request, model: type[Body]) -> tuple[Body, bytes | 
     """The fields, and the picture's file if one was sent."""
     media_type = request.headers.get("content-type", "application/json").partition(";")[0].strip().lower()
     if media_type == "application/json":
-        fields = await _parse_json("The body", b"".join([part async for part in request.stream()]))
+        fields = await parse_json("The body", b"".join([part async for part in request.stream()]))
     elif media_type in FORMS:
         fields = await _form_fields(request)
     else:
@@ -68,13 +68,13 @@ async def _form_fields(request: Request) -> dict[str, Any]:
                 raise InvalidInput(f"The field {name[:40]} is given twice. Give it once.")
             content = await value.read() if isinstance(value, UploadFile) else value
             if name in JSON_FIELDS:
-                fields[name] = await _parse_json(name, content if isinstance(content, bytes) else content.encode())
+                fields[name] = await parse_json(name, content if isinstance(content, bytes) else content.encode())
             else:
                 fields[name] = content
     return fields
 
 
-async def _parse_json(what: str, text: bytes) -> object:
+async def parse_json(what: str, text: bytes) -> object:
     # Parsed, each value would take tens of bytes.
     if len(text) > limits.JSON_VALUES and await asyncio.to_thread(_commas, text) > limits.JSON_VALUES:
         raise TooLarge(f"{what} holds over {limits.JSON_VALUES:,} values. Send masks' counts as compressed text.")

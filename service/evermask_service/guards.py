@@ -27,7 +27,7 @@ class LocalOnly:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self.app
-        if scope["type"] == "http":
+        if scope["type"] in ("http", "websocket"):
             headers = Headers(scope=scope)
             host, origin = headers.get("host", "localhost"), headers.get("origin")
             if not is_loopback(re.sub(r":\d+$", "", host)):
@@ -64,6 +64,10 @@ class BodyLimit:
 
 def _limit(path: str, headers: Headers) -> int:
     spooled_to_disk = headers.get("content-type", "").lower().startswith("multipart/")
+    if path == "/videos":
+        return limits.VIDEO_BYTES
+    if path.startswith(("/videos", "/tracks")):
+        return limits.MESSAGE_BYTES
     if path == "/trainings":
         return limits.DATASET_BYTES if spooled_to_disk else limits.MIB
     if not path.startswith("/modules"):

@@ -37,22 +37,26 @@ def install(app: FastAPI) -> None:
 
 
 def respond(error: BaseException) -> JSONResponse:
+    problem = describe(error)
+    retry = {"Retry-After": "5"} if isinstance(error, Unavailable) else None
+    headers = error.headers if isinstance(error, HTTPException) else retry
+    return JSONResponse(dict(problem), problem.status, headers, MEDIA_TYPE)
+
+
+def describe(error: BaseException) -> Problem:
     if isinstance(error, HTTPException):
         if isinstance(error.__cause__, EvermaskError):  # FastAPI wraps what is raised while it reads a body
-            return respond(error.__cause__)
+            return describe(error.__cause__)
         title = HTTPStatus(error.status_code).phrase
         detail = f"{title}. /openapi.json lists the routes." if error.detail == title else error.detail
-        problem = Problem(type="about:blank", title=title, status=error.status_code, detail=detail)
-        return JSONResponse(dict(problem), problem.status, error.headers, MEDIA_TYPE)
+        return Problem(type="about:blank", title=title, status=error.status_code, detail=detail)
     if isinstance(error, RequestValidationError):
         error = InvalidInput(_explain(error.errors()))
     elif not isinstance(error, EvermaskError):
         error = EvermaskError("The server failed on this request. Its log has the cause.")
     # A message may quote the caller's text, and JSON can carry half a surrogate pair that UTF-8 cannot.
     detail = str(error).encode(errors="replace").decode()
-    problem = Problem(type=error.problem_type(), title=error.title, status=error.status, detail=detail)
-    headers = {"Retry-After": "5"} if isinstance(error, Unavailable) else None
-    return JSONResponse(dict(problem), problem.status, headers, MEDIA_TYPE)
+    return Problem(type=error.problem_type(), title=error.title, status=error.status, detail=detail)
 
 
 def _explain(errors: Sequence[dict[str, Any]]) -> str:

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from evermask import masks
 from evermask.schemas import Mask, MaskFormat, Rle, SegmentRequest
+from evermask_worker.resizing import enlarge
 
 if TYPE_CHECKING:
     from evermask_worker.sam.model import Candidates
-
-BAND = 64
 
 
 def render(results: "list[Candidates]", request: SegmentRequest, size: tuple[int, int]) -> list[Mask]:
@@ -36,21 +35,6 @@ def _mask(index: int, logits: NDArray[np.float32], score: float, size: tuple[int
     else:
         mask.polygon = polygons(pixels)
     return mask
-
-
-def enlarge(logits: NDArray[np.float32], size: tuple[int, int]) -> masks.Pixels:
-    """Where the logits, resized bilinearly, are positive. Column-major, as RLE reads it.
-
-    One axis is resized in bands, so a large picture's floats are never held whole, and background is skipped.
-    """
-    width, height = size
-    short = cv2.resize(np.ascontiguousarray(logits.T), (len(logits), width))
-    columns = np.zeros((width, height), bool)
-    for start in range(0, width, BAND):
-        band = short[start : start + BAND]
-        if band.max() > 0:
-            np.greater(cv2.resize(band, (height, len(band))), 0, out=columns[start : start + BAND])
-    return columns.T
 
 
 def polygons(mask: masks.Pixels) -> list[list[int]]:

@@ -7,10 +7,12 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
+from datetime import timedelta
 from typing import Any
 
 import uvicorn
 
+from evermask import limits
 from evermask.errors import Unavailable
 from evermask_service.app import create_app
 from evermask_service.backend import Backend
@@ -61,6 +63,8 @@ class _Server(uvicorn.Server):
             backend.settings.port,
             log_config=None,
             timeout_keep_alive=75,  # longer than clients keep an idle connection, so none is closed under them
+            ws_max_size=limits.MESSAGE_BYTES,
+            ws_per_message_deflate=False,  # pictures are compressed already
             timeout_graceful_shutdown=30,
         )
         super().__init__(config)
@@ -72,6 +76,7 @@ class _Server(uvicorn.Server):
         if not self.backend.settings.lazy:
             self.backend.start().add_done_callback(self._stop_if_failed)
             self.backend.run_trainings()
+            self.backend.sessions.look_after(timedelta(hours=self.backend.settings.session_hours))
 
     def _stop_if_failed(self, loading: Future[Any]) -> None:
         self.failure = loading.exception()

@@ -20,5 +20,7 @@ class Settings:
     cache_mb: int = 384
     batch_size: int | None = None
     timeout: float | None = 120
+    session_hours: float = 24
+    """How long a track that nobody follows keeps its checkpoint and its live frames."""
     lazy: bool = False
     """Load the model only if a request needs it, and skip the warm-up: for a command that runs in-process."""

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from evermask import InvalidInput, masks
-from evermask_service.rendering import enlarge, polygons
+from evermask_service.rendering import polygons
+from evermask_worker.resizing import enlarge
 
 SHAPES = array_shapes(min_dims=2, max_dims=2, max_side=14)
 quick = settings(derandomize=True, deadline=None, max_examples=200)

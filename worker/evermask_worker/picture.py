@@ -39,14 +39,19 @@ class Picture:
 
 
 def decode(file: bytes) -> Picture:
-    """A file with several pages or frames gives its first."""
+    return for_sam(*displayed(file))
+
+
+def displayed(file: bytes) -> tuple[Image.Image, tuple[int, int]]:
+    """In RGB, and its full size: a huge JPEG comes back reduced. A file with several pages gives its first."""
     if len(file) > limits.PICTURE_BYTES:
         raise TooLarge(f"The image file is over {limits.PICTURE_BYTES // limits.MIB} MiB. Compress or shrink it.")
     _prepare_pillow()
     try:
         with Image.open(io.BytesIO(file), formats=FORMATS) as opened:
             image, size = _upright(opened, file)
-            return Picture(size, np.array(_rgb(image).resize((SIDE, SIDE), Image.Resampling.BILINEAR)))
+            image.load()
+            return _rgb(image), size
     except EvermaskError:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
@@ -59,6 +64,11 @@ def decode(file: bytes) -> Picture:
         raise InvalidInput(f"The image is damaged or cut short ({error}). Save it again.") from error
 
 
+def for_sam(upright: Image.Image, size: tuple[int, int] | None = None) -> Picture:
+    """`size` is the true one, if the image has been reduced."""
+    return Picture(size or upright.size, np.array(upright.resize((SIDE, SIDE), Image.Resampling.BILINEAR)))
+
+
 @cache
 def _prepare_pillow() -> None:
     pi_heif.register_heif_opener()
@@ -66,7 +76,6 @@ def _prepare_pillow() -> None:
 
 
 def _upright(image: ImageFile.ImageFile, file: bytes) -> tuple[Image.Image, tuple[int, int]]:
-    """The picture as displayed, and its full size. A huge JPEG comes back reduced."""
     width, height = image.size
     if width * height > limits.PICTURE_PIXELS or max(width, height) > limits.PICTURE_SIDE:
         raise TooLarge(f"The image is {width}×{height}. {SIZE_ADVICE}")

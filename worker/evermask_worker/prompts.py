@@ -5,7 +5,7 @@ from PIL import Image
 
 from evermask import masks
 from evermask.errors import InvalidInput
-from evermask.schemas import Prompt, SegmentRequest
+from evermask.schemas import Prompt, Rle, SegmentRequest
 from evermask_worker.frames import LOGITS, SamPrompt
 
 MASK_LOGIT = 8
@@ -16,20 +16,16 @@ def sam_prompts(request: SegmentRequest, size: tuple[int, int]) -> list[SamPromp
     prompts = []
     for index, prompt in enumerate(request.prompts):
         try:
-            prompts.append(_sam_prompt(prompt, size))
+            prompts.append(sam_prompt(prompt, size))
         except InvalidInput as error:
             raise InvalidInput(f"Object {index}: {error}" if request.objects else str(error)) from error
     return prompts
 
 
-def _sam_prompt(prompt: Prompt, size: tuple[int, int]) -> SamPrompt:
+def sam_prompt(prompt: Prompt, size: tuple[int, int]) -> SamPrompt:
     box, logits = prompt.box, None
     if prompt.mask:
-        if prompt.mask.size != size[::-1]:
-            raise InvalidInput(
-                f"The mask's size is {list(prompt.mask.size)}. For this image it must be "
-                f"{list(size[::-1])}: the height, then the width."
-            )
+        check_mask_size(prompt.mask, size)
         mask = Image.fromarray(masks.from_rle(prompt.mask.counts, prompt.mask.size)).convert("L")
         covered = np.asarray(mask.resize((LOGITS, LOGITS), Image.Resampling.BOX)) / 255
         logits = ((2 * covered - 1) * MASK_LOGIT).astype(np.float32)
@@ -38,3 +34,11 @@ def _sam_prompt(prompt: Prompt, size: tuple[int, int]) -> SamPrompt:
             if box is None:
                 raise InvalidInput("The mask is empty. Add a point or a box.")
     return SamPrompt.from_pixels(size, prompt.points or [], prompt.labels, box, logits)
+
+
+def check_mask_size(mask: Rle, size: tuple[int, int]) -> None:
+    if mask.size != size[::-1]:
+        raise InvalidInput(
+            f"The mask's size is {list(mask.size)}. For this image it must be "
+            f"{list(size[::-1])}: the height, then the width."
+        )

@@ -31,10 +31,11 @@ class Lane(Enum):
     TAIL = "tail"
     TRUNK = "trunk"
     UPKEEP = "upkeep"
+    VIDEO = "video"
     TRAINING = "training"
 
 
-WEIGHTS = {Lane.CLICK: 6, Lane.TAIL: 4, Lane.TRUNK: 3, Lane.UPKEEP: 3, Lane.TRAINING: 2}
+WEIGHTS = {Lane.CLICK: 6, Lane.TAIL: 4, Lane.TRUNK: 3, Lane.UPKEEP: 3, Lane.VIDEO: 2.5, Lane.TRAINING: 2}
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class Scheduler:
         return job.future
 
     async def run(self, lane: Lane, stage: Stage[In, Out], item: In) -> Out:
-        timeout = None if lane is Lane.TRAINING else self.timeout  # no request waits for a training's steps
+        timeout = None if lane in (Lane.VIDEO, Lane.TRAINING) else self.timeout  # no request waits for these
         try:
             return await asyncio.wait_for(asyncio.wrap_future(self.submit(lane, stage, item)), timeout)
         except TimeoutError:

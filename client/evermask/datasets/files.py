@@ -42,41 +42,66 @@ class File:
 
 
 @contextmanager
-def opened(source: Path | IO[bytes]) -> Iterator[list[File]]:
+def opened(source: Path | IO[bytes], what: str = "dataset") -> Iterator[list[File]]:
     """The pictures and JSON files, in natural order: frame 2 comes before frame 10."""
     if isinstance(source, Path) and source.is_dir():
-        yield _chosen(_walk(source))
+        yield _chosen(_walk(source), what)
         return
     try:
         archive = zipfile.ZipFile(source)
     except OSError as error:
-        raise InvalidInput(f"Cannot read the dataset ({error}).") from error
+        raise InvalidInput(f"Cannot read the {what} ({error}).") from error
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-        raise InvalidInput(f"The dataset is not a zip, or is cut short ({error}). Zip its folder again.") from error
+        raise InvalidInput(f"The {what} is not a zip, or is cut short ({error}). Zip its folder again.") from error
     with archive:
         entries = (entry for entry in archive.infolist() if entry.filename and not entry.is_dir())
-        yield _chosen(File(_path_in_zip(e), e.file_size, partial(archive.open, e)) for e in entries)
+        yield _chosen((File(_path_in_zip(e), e.file_size, partial(archive.open, e)) for e in entries), what)
+
+
+@contextmanager
+def frames_in(source: Path) -> Iterator[list[File]]:
+    """A video's pictures, in order. Folders below theirs, such as one of results, are passed over."""
+    with opened(source, "set of frames") as files:
+        pictures = [file for file in files if not file.is_json]
+        if not pictures:
+            raise InvalidInput("This is not a video: there are no pictures in it.")
+        depth = min(len(file.path.parts) for file in pictures)
+        frames = [file for file in pictures if len(file.path.parts) == depth]
+        if len(folders := sorted({str(file.path.parent) for file in frames})) > 1:
+            raise InvalidInput(f"There are frames in both {folders[0]} and {folders[1]}. Give one video's folder.")
+        stems: dict[str, File] = {}
+        for file in frames:
+            if (other := stems.setdefault(folded(file.path).stem, file)) is not file:
+                raise InvalidInput(f"{other.path} and {file.path} name the same frame. Keep masks in another folder.")
+        yield frames
 
 
 @contextmanager
 def zipped(source: str | Path | bytes) -> Iterator[IO[bytes]]:
-    """A zip as it is, or a folder's dataset in a temporary one. Pictures are compressed already."""
+    """A zip as it is, or a folder's dataset in a temporary one."""
     if isinstance(source, bytes):
         yield io.BytesIO(source)
         return
     path = Path(source)
-    with opened(path) as files, tempfile.TemporaryFile() if path.is_dir() else path.open("rb") as packed:
-        if path.is_dir():
-            with zipfile.ZipFile(packed, "w") as archive:
-                for file in files:
-                    with archive.open(str(file.path), "w", force_zip64=True) as target:
-                        try:
-                            original = file.open()
-                        except OSError:  # it goes empty, and the server names it with the other unusable files
-                            continue
-                        with original:
-                            shutil.copyfileobj(original, target)
-        yield packed
+    with opened(path) as files, packed(files) if path.is_dir() else path.open("rb") as archive:
+        yield archive
+
+
+@contextmanager
+def packed(files: list[File]) -> Iterator[IO[bytes]]:
+    """A temporary zip. Pictures are compressed already."""
+    with tempfile.TemporaryFile() as temporary:
+        with zipfile.ZipFile(temporary, "w") as archive:
+            for file in files:
+                with archive.open(str(file.path), "w", force_zip64=True) as target:
+                    try:
+                        original = file.open()
+                    except OSError:  # it goes empty, and the server names it as unusable
+                        continue
+                    with original:
+                        shutil.copyfileobj(original, target)
+        temporary.seek(0)
+        yield temporary
 
 
 def as_path(name: str) -> PurePosixPath:
@@ -111,7 +136,7 @@ def _walk(root: Path) -> Iterator[File]:
             yield File(as_path(str(path.relative_to(root))), size, partial(io.FileIO, path))
 
 
-def _chosen(found: Iterator[File]) -> list[File]:
+def _chosen(found: Iterator[File], what: str) -> list[File]:
     files, size = [], 0
     for file in found:
         hidden = any(part == "__MACOSX" or (part[0] == "." and part != "..") for part in file.path.parts)
@@ -120,7 +145,7 @@ def _chosen(found: Iterator[File]) -> list[File]:
             size += file.size
             if len(files) > limits.DATASET_FILES or size > limits.DATASET_BYTES:
                 raise TooLarge(
-                    f"A dataset is at most {limits.DATASET_FILES:,} files and {limits.DATASET_BYTES // 2**30} GiB. "
+                    f"A {what} is at most {limits.DATASET_FILES:,} files and {limits.DATASET_BYTES // 2**30} GiB. "
                     "Send a part of it."
                 )
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file.path)))

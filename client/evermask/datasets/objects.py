@@ -24,18 +24,50 @@ Values = NDArray[Any]
 
 def objects_in(file: bytes, size: tuple[int, int]) -> list[str]:
     """Each object as RLE counts. `size` is the picture's, as displayed."""
+    return masks.ids_to_rle(_read(file, size)[0])
+
+
+class Numbering:
+    """Object ids that hold through a video's masks. Where a file has its own, as in DAVIS, they are kept."""
+
+    def __init__(self) -> None:
+        self._ids: dict[int, int] = {}
+
+    def objects_in(self, file: bytes, size: tuple[int, int] | None = None) -> dict[int, masks.Pixels]:
+        ids, image = _read(file, size)
+        values = np.unique(ids[ids != 0])
+        if len(values) > limits.TRACK_OBJECTS:
+            raise InvalidInput(f"The mask has {len(values)} objects. A track takes at most {limits.TRACK_OBJECTS}.")
+        single = len(image.getbands()) == 1
+        raw = np.asarray(image) if single else np.array(image.convert("RGBA")).view("<u4")[..., 0]
+        found = {}
+        for mask in (ids == value for value in values):
+            keys, areas = np.unique(raw[mask], return_counts=True)
+            found[VOID if ids.dtype == bool else int(keys[areas.argmax()])] = mask  # yes or no: there is one object
+        return {self._id(key): found[key] for key in sorted(found)}
+
+    def _id(self, key: int) -> int:
+        if key not in self._ids:
+            wanted = [key] * (0 < key < VOID)
+            free = (id for id in (*wanted, *range(1, VOID)) if id not in self._ids.values())
+            if (id := next(free, None)) is None:
+                raise InvalidInput("The masks have too many values. Give each object one flat value.")
+            self._ids[key] = id
+        return self._ids[key]
+
+
+def _read(file: bytes, size: tuple[int, int] | None) -> tuple[Values, Image.Image]:
     try:
         with Image.open(io.BytesIO(file), formats=MASK_FORMATS) as opened:
             if opened.width * opened.height > limits.PICTURE_PIXELS:
-                check_size(opened.size, size)
+                raise InvalidInput(f"The mask has too many pixels: {opened.width}×{opened.height}.")
             image = ImageOps.exif_transpose(opened)
-            check_size(image.size, size)
-            ids = _ids(image, lossy=opened.format in LOSSY)
+            check_size(image.size, size or image.size)
+            return _ids(image, lossy=opened.format in LOSSY), image
     except EvermaskError:
         raise
     except Exception as error:  # each of Pillow's decoders has its own ways to fail on a broken file
         raise InvalidInput("The mask is damaged, or is not a picture. Save it again as PNG.") from error
-    return masks.ids_to_rle(ids)
 
 
 def check_size(labelled: tuple[int, int], size: tuple[int, int]) -> None:

@@ -5,8 +5,8 @@ import inspect
 import multiprocessing
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,19 @@ if TYPE_CHECKING:
     from evermask.client import Client
 
 
-Connection = AbstractContextManager["Client"]
+@dataclass
+class Connection:
+    """Entering it gives the client."""
+
+    url: str | None
+    settings: Settings
+
+    def __enter__(self) -> "Client":
+        self._opened = connect(self.url, self.settings)
+        return self._opened.__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        self._opened.__exit__(*error)
 
 
 def connected(command: Callable[..., None]) -> Callable[..., None]:
@@ -45,7 +57,7 @@ def _connection(
     device: Device = "auto",
     precision: Bits = "auto",
 ) -> Connection:
-    return connect(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision))
+    return Connection(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision))
 
 
 @contextmanager

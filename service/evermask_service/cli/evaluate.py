@@ -9,7 +9,21 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from evermask_service.cli.connection import Connection, connect, connected
-from evermask_service.cli.options import Bits, Checkpoint, Device, option
+from evermask_service.cli.options import (
+    Bits,
+    Checkpoint,
+    Device,
+    Engine,
+    FitSteps,
+    Interval,
+    Memory,
+    Module,
+    Out,
+    Pairs,
+    Rcl,
+    given,
+    option,
+)
 from evermask_service.cli.tables import print_table
 from evermask_service.cli.training import Dataset, Epochs, Form, SkipUnusable, follow
 from evermask_service.settings import Settings
@@ -17,8 +31,7 @@ from evermask_service.settings import Settings
 if TYPE_CHECKING:
     from evermask_service.evaluation.continual import Results
 
-app = typer.Typer(help="Score the server on labelled pictures.", no_args_is_help=True)
-Out = Annotated[Path, option("out", "The folder for the results.", file_okay=False)]
+app = typer.Typer(help="Score the server on labelled pictures and videos.", no_args_is_help=True)
 
 
 @app.command()
@@ -27,7 +40,7 @@ def images(
     connection: Connection,
     dataset: Dataset,
     out: Out = Path("evaluation"),
-    module: Annotated[str, option("module", "auto, nearest, none, NAME or NAME@VERSION.")] = "auto",
+    module: Module = "auto",
     prompt: Annotated[
         Literal["points", "box", "negative"],
         option("prompt", "Three random points, the tight box, or one point and one negative point."),
@@ -78,6 +91,41 @@ def continual(
         )
     print_continual(results)
     print(f"Wrote {out / FILE} and {out / 'continual.png'}.")
+
+
+@app.command()
+@connected
+def video(
+    connection: Connection,
+    dataset: Annotated[Path, typer.Argument(help="With JPEGImages and Annotations.", exists=True, file_okay=False)],
+    out: Out = Path("evaluation"),
+    masks: Annotated[
+        Path | None, option("masks", "Score these masks, a folder a video, and track nothing.", exists=True)
+    ] = None,
+    module: Module = "auto",
+    engine: Engine = None,
+    memory: Memory = None,
+    steps: FitSteps = None,
+    interval: Interval = None,
+    pairs: Pairs = None,
+    rcl: Rcl = None,
+) -> None:
+    """J, F and J&F on a set in the DAVIS layout, however sparsely it is annotated."""
+    from evermask_service.evaluation.video import find_sequences, score, summary, track
+
+    sequences = find_sequences(dataset)
+    out.mkdir(parents=True, exist_ok=True)
+    if masks is None:
+        masks, learning = out / "masks", given(memory=memory, steps=steps, interval=interval, pairs=pairs, rcl=rcl)
+        with connection as client:
+            for sequence in sequences:
+                track(client, sequence, masks, given(module=module, engine=engine, learning=learning))
+    cases = [case for sequence in sequences for case in score(sequence, masks)]
+    means = summary(cases)
+    (out / "video.json").write_text(json.dumps({"format_version": 1, **means, "cases": list(map(asdict, cases))}))
+    rows = [(c.video, c.object, f"{(c.j + c.f) / 2:.1f}", f"{c.j:.1f}", f"{c.f:.1f}") for c in cases]
+    print_table(("Video", "Object", *means), [*rows, ("All", "", *(f"{mean:.1f}" for mean in means.values()))])
+    print(f"Wrote {out / 'video.json'}.")
 
 
 def print_continual(results: "Results") -> None:

@@ -3,20 +3,19 @@
 import logging
 import signal
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from evermask.errors import EvermaskError, InvalidInput
-from evermask_service.cli import evaluate, modules, training
+from evermask_service.cli import evaluate, modules, tracking, training
 from evermask_service.cli.connection import Connection, connected, with_safetensors
-from evermask_service.cli.options import Bits, Checkpoint, Device, Home, option
+from evermask_service.cli.options import Bits, Box, Checkpoint, Device, Home, Module, Negatives, Points, clicks, option
 from evermask_service.settings import Settings
 
 app = typer.Typer(
-    help="Segment pictures with one resident SAM and a module for each domain.",
+    help="Segment pictures and track objects with one resident SAM and a module for each domain.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -24,6 +23,8 @@ app = typer.Typer(
 app.add_typer(modules.app, name="modules")
 app.add_typer(training.trainings, name="trainings")
 app.add_typer(training.datasets, name="datasets")
+app.add_typer(tracking.tracks, name="tracks")
+app.add_typer(tracking.videos, name="videos")
 app.add_typer(evaluate.app, name="evaluate")
 
 
@@ -40,6 +41,9 @@ def serve(
     timeout: Annotated[
         float | None, option("timeout", "Seconds that a request may wait for any one stage.", min=0.1)
     ] = Settings.timeout,
+    session_hours: Annotated[
+        float, option("session-hours", "How long an abandoned track keeps its checkpoint.", min=0.0001, max=10**6)
+    ] = Settings.session_hours,
 ) -> None:
     """Run the server."""
     from evermask_service import server
@@ -47,7 +51,7 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for name in ("evermask", "uvicorn"):
         logging.getLogger(name).setLevel(logging.INFO)
-    settings = Settings(home, host, port, checkpoint, device, precision, cache_mb, batch_size, timeout)
+    settings = Settings(home, host, port, checkpoint, device, precision, cache_mb, batch_size, timeout, session_hours)
     server.serve(with_safetensors(settings))
 
 
@@ -57,23 +61,21 @@ def segment(
     connection: Connection,
     image: Annotated[Path, typer.Argument(help="The picture.", exists=True, dir_okay=False)],
     out: Annotated[Path, option("out", "The PNG to write: 255 on the object, 0 elsewhere.", dir_okay=False)],
-    point: Annotated[list[str] | None, option("point", "On the object. Repeatable.", metavar="X,Y")] = None,
-    negative: Annotated[list[str] | None, option("negative", "Off the object. Repeatable.", metavar="X,Y")] = None,
-    box: Annotated[str | None, option("box", "Around the object.", metavar="X0,Y0,X1,Y1")] = None,
-    module: Annotated[str, option("module", "auto, nearest, none, NAME or NAME@VERSION.")] = "auto",
+    point: Points = None,
+    negative: Negatives = None,
+    box: Box = None,
+    module: Module = "auto",
 ) -> None:
     """Write the mask of one object in a picture."""
     from PIL import Image
 
-    on = [_numbers(text, "--point", "X,Y") for text in point or []]
-    off = [_numbers(text, "--negative", "X,Y") for text in negative or []]
-    corners = _numbers(box, "--box", "X0,Y0,X1,Y1") if box else None
-    if not (on or corners):
+    if not (point or box):
         raise InvalidInput("Give at least one --point X,Y or a --box X0,Y0,X1,Y1.")
     if out.suffix.lower() != ".png" or (out.exists() and out.samefile(image)):
         raise InvalidInput("--out must name a .png file other than the picture itself.")
+    prompt = clicks(point, negative, box)
     with connection as client:
-        reply = client.segment(image, on + off, [1] * len(on) + [0] * len(off), box=corners, module=module)
+        reply = client.segment(image, **prompt, module=module)
     [mask] = reply.masks
     out.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(mask.to_numpy()).convert("L").save(out)
@@ -81,14 +83,8 @@ def segment(
     print(f"{out}: {mask.area} pixels, score {mask.score:.2f}, from {source}. {reply.routing.detail}")
 
 
+app.command()(tracking.track)
 app.command()(training.train)
-
-
-def _numbers(text: str, flag: str, shape: str) -> list[float]:
-    with suppress(ValueError):
-        if text.count(",") == shape.count(","):
-            return [float(part) for part in text.split(",")]
-    raise InvalidInput(f"{flag} takes numbers as {shape}, not {text!r}.")
 
 
 def main() -> None:

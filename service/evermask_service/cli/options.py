@@ -1,10 +1,12 @@
 """The options that commands share. Each is also an EVERMASK_* environment variable."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
+from evermask.errors import InvalidInput
 from evermask_service.settings import DeviceName, Precision
 
 
@@ -24,3 +26,35 @@ Checkpoint = Annotated[
 ]
 Device = Annotated[DeviceName, option("device", "auto is CUDA when present, else the CPU.")]
 Bits = Annotated[Precision, option("precision", "auto is 16 bits where the hardware has them, else float32.")]
+Module = Annotated[str, option("module", "auto, nearest, none, NAME or NAME@VERSION.")]
+Points = Annotated[list[str] | None, option("point", "On the object. Repeatable.", metavar="X,Y")]
+Negatives = Annotated[list[str] | None, option("negative", "Off the object. Repeatable.", metavar="X,Y")]
+Box = Annotated[str | None, option("box", "Around the object.", metavar="X0,Y0,X1,Y1")]
+Out = Annotated[Path, option("out", "The folder for the results.", file_okay=False)]
+
+# The tracker's settings. Their defaults and limits are in `evermask.tracking`, which is too slow to import for --help.
+Engine = Annotated[Literal["sam"] | None, option("engine", "The tracker. By default sam.")]
+Memory = Annotated[int | None, option("memory", "Frames that the target model is fitted to.")]
+FitSteps = Annotated[int | None, option("steps", "Optimiser steps an update.")]
+Interval = Annotated[int | None, option("interval", "Tracked frames between updates.")]
+Pairs = Annotated[int | None, option("pairs", "Earlier weights that the regulariser holds.")]
+Rcl = Annotated[float | None, option("rcl", "The weight of the RCL term. 0 is plain LWL.")]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def clicks(point: Points, negative: Negatives, box: Box) -> dict[str, Any]:
+    """A prompt's fields."""
+    on = [_numbers(text, "--point", "X,Y") for text in point or []]
+    off = [_numbers(text, "--negative", "X,Y") for text in negative or []]
+    corners = _numbers(box, "--box", "X0,Y0,X1,Y1") if box else None
+    return {"points": on + off, "labels": [1] * len(on) + [0] * len(off), "box": corners}
+
+
+def _numbers(text: str, flag: str, shape: str) -> list[float]:
+    with suppress(ValueError):
+        if text.count(",") == shape.count(","):
+            return [float(part) for part in text.split(",")]
+    raise InvalidInput(f"{flag} takes numbers as {shape}, not {text!r}.")

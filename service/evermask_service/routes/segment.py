@@ -10,9 +10,9 @@ from evermask.schemas import ImageReply, ImageRequest, SegmentReply, SegmentRequ
 from evermask_service import examples
 from evermask_service.backend import Backend, TheBackend
 from evermask_service.bodies import describe, read_body
-from evermask_service.prompts import sam_prompts
 from evermask_service.rendering import render
 from evermask_worker.picture import decode
+from evermask_worker.prompts import sam_prompts
 from evermask_worker.timings import Timings
 
 router = APIRouter(tags=["pictures"])

@@ -7,8 +7,9 @@ from fastapi import APIRouter, File, Form, UploadFile
 
 from evermask import limits
 from evermask.schemas import DatasetInfo, DatasetList, TrainedForm, Training, TrainingList
+from evermask_registry.ids import new_id
 from evermask_registry.snapshot import check_name
-from evermask_registry.trainings import Job, new_id
+from evermask_registry.trainings import Job
 from evermask_service import examples as shown
 from evermask_service.backend import TheBackend
 from evermask_service.bodies import only_fields

@@ -1,0 +1,59 @@
+"""Uploaded videos in the store. docs/video.md has the layout."""
+
+from pathlib import Path
+
+from evermask.errors import NotFound
+from evermask.tracking import VideoInfo
+from evermask_registry.ids import drop_abandoned, is_id, recorded
+from evermask_registry.records import Document
+from evermask_registry.store import Store
+
+
+class Contents(Document):
+    """What a first reading found, so that any frame can be found again."""
+
+    names: tuple[str, ...] = ()
+    """For a zip of frames, their file names. The rest is for a video file."""
+    timestamps: tuple[float, ...] = ()
+    ticks: tuple[int, ...] = ()
+    """Each frame's time in the stream's own units. Empty unless they rise, and so tell frames apart."""
+    keyframes: tuple[int, ...] = ()
+
+
+class Entry(Document):
+    video: VideoInfo
+
+
+class Videos:
+    """An upload becomes a video when its entry is written."""
+
+    def __init__(self, home: Path) -> None:
+        self.store = Store(home / "videos")
+
+    def ids(self) -> list[str]:
+        return recorded(self.store, "video.json")
+
+    def get(self, id: str) -> VideoInfo:
+        if not (is_id(id) and self.store.exists(f"{id}/video.json")):
+            raise NotFound(f"There is no video {id[:80]!r}. `evermask videos list` shows them.")
+        return Entry.read(self.store, f"{id}/video.json").video
+
+    def file_key(self, id: str) -> str:
+        return f"{id}/file"
+
+    def path(self, id: str) -> Path:
+        return self.store.root / self.file_key(id)
+
+    def contents(self, id: str) -> Contents:
+        return Contents.read(self.store, f"{id}/contents.json")
+
+    def add(self, video: VideoInfo, contents: Contents) -> None:
+        self.store.create(f"{video.id}/contents.json", contents.to_bytes())
+        self.store.create(f"{video.id}/video.json", Entry(video=video).to_bytes())
+
+    def delete(self, id: str) -> None:
+        self.store.delete(f"{id}/video.json")
+        self.store.delete(id)
+
+    def tidy(self) -> None:
+        drop_abandoned(self.store, "video.json")

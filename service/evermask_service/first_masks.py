@@ -1,0 +1,58 @@
+"""Mask files as a track's prompts."""
+
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from evermask import masks
+from evermask.datasets.files import File, folded, frames_in
+from evermask.datasets.objects import Numbering
+from evermask.errors import InvalidInput
+from evermask.pictures import file_bytes
+from evermask.schemas import Rle
+
+
+def mask_prompts(source: Path, frame: int, video: Path) -> list[dict[str, Any]]:
+    """Every object in a file on `frame`, or in each file of a folder on the frame that it is named after."""
+    numbering = Numbering()
+    files = _by_frame(source, video) if source.is_dir() else [(frame, source.name, file_bytes(source))]
+    prompts = [
+        prompt(id, index, mask) for index, name, file in files for id, mask in read(numbering, name, file).items()
+    ]
+    if not prompts:
+        raise InvalidInput(f"{source} marks no object: all of it is background.")
+    return prompts
+
+
+def prompt(object: int, frame: int, mask: masks.Pixels) -> dict[str, Any]:
+    return {"object": object, "frame": frame, "mask": Rle(size=mask.shape, counts=masks.to_rle(mask))}
+
+
+def read(numbering: Numbering, name: object, file: bytes) -> dict[int, masks.Pixels]:
+    try:
+        return numbering.objects_in(file)
+    except InvalidInput as error:
+        raise InvalidInput(f"{name}: {error}") from error
+
+
+def frame_indices(folder: Path) -> dict[str, int]:
+    """By each picture's name, without case or suffix."""
+    with frames_in(folder) as frames:
+        return {stem(frame): index for index, frame in enumerate(frames)}
+
+
+def stem(file: File) -> str:
+    return folded(file.path).stem
+
+
+def _by_frame(folder: Path, video: Path) -> Iterator[tuple[int, str, bytes]]:
+    indices = frame_indices(video) if video.is_dir() or zipfile.is_zipfile(video) else None
+    with frames_in(folder) as files:
+        for file in files:
+            name = stem(file)
+            index = indices.get(name) if indices else int(name) if name.isdecimal() else None
+            if index is None:
+                like = "its frame's picture" if indices else "its frame's number, such as 00012.png"
+                raise InvalidInput(f"The mask {file.path} matches no frame. Name it after {like}.")
+            yield index, str(file.path), file.read()

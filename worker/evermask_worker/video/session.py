@@ -1,0 +1,153 @@
+"""An open track: it takes edits and live frames, and says when the tracker should run. It holds no tensors."""
+
+import asyncio
+from collections.abc import Coroutine
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from evermask import limits, masks
+from evermask.errors import EvermaskError, InvalidInput, TooLarge
+from evermask.tracking import Edit, End, NextFrame, TrackPrompt
+from evermask_registry.plan import ENDLESS, Plan
+from evermask_registry.standing import Standing
+from evermask_registry.tracks import Arrival, Header
+from evermask_worker.picture import displayed
+from evermask_worker.prompts import check_mask_size, sam_prompt
+
+
+@dataclass(eq=False)
+class Follower:
+    sent: int
+    """The sequence number of the last frame that it was sent."""
+    credit: int
+
+
+class Session:
+    """For use from one event loop."""
+
+    def __init__(self, standing: Standing) -> None:
+        self.standing, self.track = standing, standing.track
+        self.followers: set[Follower] = set()
+        self.holders = 0
+        self.is_busy = self.is_deleted = False
+        self.error: EvermaskError | None = None
+        """Why it has stopped."""
+        self.writing = asyncio.Lock()
+        self.needed = standing.kept.start
+        """The first live frame that a restart from the last checkpoint could ask for."""
+        self._changed = asyncio.Event()
+
+    def announce(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def change(self) -> None:
+        await self._changed.wait()
+
+    def stop(self, error: EvermaskError) -> None:
+        self.error = self.error or error
+        self.announce()
+
+    def has_credit(self) -> bool:
+        return any(follower.sent + follower.credit > self.standing.sequence for follower in self.followers)
+
+    def oldest_wanted(self) -> int:
+        standing = self.standing
+        frames = [mark.frame for mark in standing.plan.unsettled()]
+        if not self.track.header.options.newest:
+            frames += [standing.answered, *(leg.frames[0] for leg in standing.plan.legs(standing.grid))]
+        return min(frames, default=ENDLESS.stop)
+
+    async def edit(self, edit: Edit) -> None:
+        """Like `push`, it runs to its end even if its caller leaves, so that the store and the plan agree."""
+        await _whole(self._edit(edit))
+
+    async def push(self, file: bytes, label: NextFrame) -> None:
+        await _whole(self._push(file, label))
+
+    async def _edit(self, edit: Edit) -> None:
+        standing, header = self.standing, self.track.header
+        async with self.writing:
+            self._check_open()
+            if header.video:
+                await asyncio.to_thread(check_edit, edit, standing.plan, header)
+            else:
+                await asyncio.to_thread(self._check_live_edit, edit)
+            await asyncio.to_thread(self.track.add_edit, standing.plan.edits + 1, edit)
+            standing.plan.apply(edit)
+            if isinstance(edit, TrackPrompt):
+                self.needed = min(self.needed, edit.frame)
+        self.announce()
+
+    async def _push(self, file: bytes, label: NextFrame) -> None:
+        standing = self.standing
+        if not standing.is_live:
+            raise InvalidInput("This track is of an uploaded video. To push frames, start one without a video.")
+        async with self.writing:
+            self._check_open()
+            kept = standing.kept
+            if label.frame is not None and label.frame != kept.stop:
+                if label.frame < kept.stop:
+                    return
+                raise InvalidInput(f"The next frame is {kept.stop}, not {label.frame}. Send frames in order.")
+            if kept.stop - self.oldest_wanted() >= limits.LIVE_BACKLOG:
+                raise TooLarge(
+                    f"{limits.LIVE_BACKLOG} frames are waiting. Read the replies and give credit, or ask for newest."
+                )
+            await asyncio.to_thread(self._store, file, label)
+            first = max(kept.start, min(self.needed, kept.stop + 1 - limits.LIVE_KEPT))
+            standing.kept = range(first, kept.stop + 1)
+            self.announce()
+            await asyncio.to_thread(self.track.drop_live_frames, range(kept.start, first))
+
+    def _store(self, file: bytes, label: NextFrame) -> None:
+        kept, size = self.standing.kept, displayed(file)[1]
+        if kept and size != (usual := self.track.arrival(kept[-1]).size):
+            raise InvalidInput(f"The frame is {size[0]}×{size[1]}, but the earlier ones are {usual[0]}×{usual[1]}.")
+        elapsed = (datetime.now(UTC) - self.track.header.created).total_seconds()
+        arrival = Arrival(timestamp=elapsed if label.timestamp is None else label.timestamp, size=size)
+        self.track.save_live_frame(kept.stop, file, arrival)
+
+    def _check_live_edit(self, edit: Edit) -> None:
+        plan, kept = self.standing.plan, self.standing.kept
+        plan.check(edit)
+        if isinstance(edit, TrackPrompt):
+            if edit.frame >= kept.stop:
+                raise InvalidInput(f"Frame {edit.frame} has not been pushed. Push a frame, and then prompt on it.")
+            if edit.frame < kept.start:
+                raise InvalidInput(f"Frame {edit.frame} is no longer kept. Prompt on one from {kept.start} on.")
+            _check_prompt(edit, plan, self.track.arrival(edit.frame).size)
+
+    def _check_open(self) -> None:
+        if self.error:
+            raise self.error
+
+
+async def _whole(work: Coroutine[None, None, None]) -> None:
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.shield(task)
+    finally:
+        await asyncio.gather(task, return_exceptions=True)
+
+
+def check_edit(edit: Edit, plan: Plan, header: Header) -> None:
+    """For a track of an uploaded video."""
+    video, options = header.video, header.options
+    assert video
+    plan.check(edit)
+    frames = range(video.frames)[options.start : options.stop]
+    if isinstance(edit, TrackPrompt | End) and edit.frame not in frames:
+        cause = f" {video.damage}" if video.damage else ""
+        raise InvalidInput(f"Frame {edit.frame} is not among the track's frames, {frames[0]} to {frames[-1]}.{cause}")
+    if isinstance(edit, TrackPrompt):
+        _check_prompt(edit, plan, (video.width, video.height))
+
+
+def _check_prompt(prompt: TrackPrompt, plan: Plan, size: tuple[int, int]) -> None:
+    if prompt.exact_mask is None:
+        sam_prompt(prompt, size)
+        return
+    check_mask_size(prompt.exact_mask, size)
+    if not masks.checked_rle(prompt.exact_mask.counts, size[::-1]) and prompt.object not in plan.objects:
+        raise InvalidInput(f"The mask of object {prompt.object} is empty. Start it on a frame that shows it.")
