@@ -13,7 +13,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import connect
 
 from evermask import limits
-from evermask.errors import EvermaskError, InvalidInput, NotFound, TimedOut, TooLarge, Unavailable
+from evermask.errors import Conflict, EvermaskError, InvalidInput, NotFound, TimedOut, TooLarge, Unavailable
 from evermask.pictures import Source, file_bytes
 from evermask.schemas import Mask, Rle
 from evermask.tracking import FROM_SERVER, Accepted, Failure, Idle, Opened, ServerMessage, TrackedFrame, TrackInfo
@@ -84,11 +84,13 @@ class Session:
         self._ask({"type": "prompt", "object": object, "frame": frame, **fields})
 
     def end(self, object: int, frame: int) -> None:
-        """The object has no masks from `frame` on, until its next prompt."""
+        """The object has no masks on `frame` or beyond it, in the direction of tracking, until its next prompt."""
         self._ask({"type": "end", "object": object, "frame": frame})
+        self._refresh()
 
     def remove(self, object: int) -> None:
         self._ask({"type": "remove", "object": object})
+        self._refresh()
 
     def detach(self, detached: bool = True) -> None:
         """Let the track go on when this session closes, or with False, pause then."""
@@ -122,6 +124,13 @@ class Session:
                     return
                 raise error
             again = True
+
+    def _refresh(self) -> None:
+        """Frames that have come but are not read yet would still show the object. Ask for them again."""
+        if self._frames:
+            self._after = self._frames[0].sequence - 1
+            self._frames.clear()
+        self._reconnect()
 
     def _take(self) -> TrackedFrame:
         with suppress(ConnectionClosed):
@@ -163,7 +172,7 @@ class Session:
         while True:
             try:
                 opened = self._connect({"type": "resume", "track": self.track.id, "after": self._after})
-            except Unavailable:
+            except (Unavailable, Conflict):  # a server that is being replaced holds its tracks until it exits
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(pause := min(2, 1.5 * pause))
@@ -198,5 +207,7 @@ class Session:
 def _sized(part: str | bytes) -> str | bytes:
     """The server would close the connection, and the message would be sent again and again."""
     if len(part) > limits.MESSAGE_BYTES:
-        raise TooLarge(f"A message is at most {limits.MESSAGE_BYTES // limits.MIB} MiB. Send a frame as JPEG or PNG.")
+        raise TooLarge(
+            f"A message is at most {limits.MESSAGE_BYTES // limits.MIB} MiB. Send smaller frames or fewer prompts."
+        )
     return part

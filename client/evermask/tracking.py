@@ -63,7 +63,7 @@ class TrackPrompt(Prompt):
 
 
 class End(Request):
-    """Stop tracking an object. It has no masks from this frame on, until its next prompt."""
+    """Stop an object where tracking meets this frame. It has no masks there or beyond, until its next prompt."""
 
     type: Literal["end"] = "end"
     object: ObjectId

@@ -12,7 +12,7 @@ from operator import attrgetter
 from pydantic import BaseModel
 
 from evermask import limits
-from evermask.errors import NotFound, TooLarge
+from evermask.errors import InvalidInput, NotFound, TooLarge
 from evermask.tracking import Detach, Direction, Edit, End, Remove, TrackPrompt
 
 ENDLESS = range(2**31)
@@ -64,17 +64,20 @@ class Plan(BaseModel):
     detached: bool = False
     objects: dict[int, list[Mark]] = {}
     """Each one's marks, by frame."""
+    _legs: tuple[range, list[Leg]] | None = None
 
     def check(self, edit: Edit) -> None:
         if isinstance(edit, End | Remove) and edit.object not in self.objects:
             raise NotFound(f"The track has no object {edit.object}. Start it with a prompt.")
+        if isinstance(edit, End) and self.direction == "both" and edit.frame == self._first(edit.object).frame:
+            raise InvalidInput(f"Frame {edit.frame} has the object's first prompt. End it on the next, or remove it.")
         if isinstance(edit, TrackPrompt) and len({*self.objects, edit.object}) > limits.TRACK_OBJECTS:
             raise TooLarge(f"A track has at most {limits.TRACK_OBJECTS} objects. Remove one, or start another track.")
         if self.edits >= limits.TRACK_EDITS and not isinstance(edit, Detach):
             raise TooLarge(f"A track takes at most {limits.TRACK_EDITS:,} edits. Start another.")
 
     def apply(self, edit: Edit) -> None:
-        self.edits += 1
+        self.edits, self._legs = self.edits + 1, None
         if isinstance(edit, Detach):
             self.detached = edit.detached
         elif isinstance(edit, Remove):
@@ -92,15 +95,18 @@ class Plan(BaseModel):
                     return mark
         return None
 
-    def legs(self, grid: range) -> Iterator[Leg]:
-        """Those with frames of `grid` left."""
-        for marks in self.objects.values():
-            bounds = [-1, *map(_frame, marks), ENDLESS.stop]
-            for at, mark in enumerate(marks, 1):
-                for sign in self._signs(mark):
-                    low, high = (mark.reached.get(sign, mark.frame), bounds[at + sign])[::sign]
-                    if frames := grid[bisect_right(grid, low) : bisect_left(grid, high)]:
-                        yield Leg(mark, sign, frames[::sign])
+    def legs(self, grid: range) -> list[Leg]:
+        """Those with frames of `grid` left. Each visit asks many times, and there may be thousands of marks."""
+        if self._legs is None or self._legs[0] != grid:
+            self._legs = grid, list(self._find_legs(grid))
+        return self._legs[1]
+
+    def record(self, visit: Visit) -> None:
+        for mark in visit.marks:
+            mark.settled = True
+        for leg in visit.legs:
+            leg.mark.reached[leg.sign] = visit.frame
+        self._legs = None
 
     def unsettled(self) -> list[Mark]:
         return [mark for marks in self.objects.values() for mark in marks if not mark.settled]
@@ -110,14 +116,14 @@ class Plan(BaseModel):
         if marks := self.unsettled():
             frame = min(marks, key=attrgetter("edit")).frame
             return Visit(frame, [mark for mark in marks if mark.frame == frame], [])
-        if legs := list(self.legs(grid)):
+        if legs := self.legs(grid):
             frame = min(legs, key=lambda leg: (-leg.sign, leg.sign * leg.frames[0])).frames[0]
             return Visit(frame, [], [leg for leg in legs if leg.frames[0] == frame])
         return None
 
     def left(self, grid: range) -> int:
         """How many visits remain."""
-        count, legs = len({mark.frame for mark in self.unsettled()}), list(self.legs(grid))
+        count, legs = len({mark.frame for mark in self.unsettled()}), self.legs(grid)
         for sign in (1, -1):
             covered = -ENDLESS.stop
             for first, last in sorted((sign * g.frames[0], sign * g.frames[-1]) for g in legs if g.sign == sign):
@@ -127,10 +133,6 @@ class Plan(BaseModel):
 
     def tidy(self, grid: range, learners: set[str]) -> set[str]:
         """Between visits: start again each leg that cannot go on from where it is, and say which learners to keep."""
-        for marks in self.objects.values():
-            for mark in marks:
-                for sign in mark.reached.keys() - self._signs(mark):
-                    del mark.reached[sign]
         kept: dict[int, list[str]] = {}
         for leg in self.legs(grid):
             if leg.has_begun:
@@ -139,11 +141,24 @@ class Plan(BaseModel):
                     own.append(leg.key)
                 else:
                     del leg.mark.reached[leg.sign]
+                    self._legs = None
         return {key for own in kept.values() for key in own}
+
+    def _find_legs(self, grid: range) -> Iterator[Leg]:
+        for marks in self.objects.values():
+            bounds = [-1, *map(_frame, marks), ENDLESS.stop]
+            for at, mark in enumerate(marks, 1):
+                for sign in self._signs(mark):
+                    low, high = (mark.reached.get(sign, mark.frame), bounds[at + sign])[::sign]
+                    if frames := grid[bisect_right(grid, low) : bisect_left(grid, high)]:
+                        yield Leg(mark, sign, frames[::sign])
+
+    def _first(self, object: int) -> Mark:
+        return next(mark for mark in self.objects[object] if not mark.ends)
 
     def _signs(self, mark: Mark) -> tuple[int, ...]:
         if mark.ends:
             return ()
-        if self.direction == "both" and mark is next(m for m in self.objects[mark.object] if not m.ends):
+        if self.direction == "both" and mark is self._first(mark.object):
             return 1, -1
         return (-1,) if self.direction == "backward" else (1,)

@@ -9,7 +9,7 @@ from evermask import limits, masks
 from evermask.schemas import ModuleRef, Rle
 from evermask.tracking import FrameMasks, MaskPage, TrackedObject, TrackInfo, TrackState
 from evermask_registry.plan import ENDLESS, Plan, Visit
-from evermask_registry.tracks import Checkpoint, Choice, StoredFrame, Track
+from evermask_registry.tracks import Checkpoint, Choice, Found, StoredFrame, Track
 
 PAGE_FRAMES = 500
 PAGE_BYTES = 16 * limits.MIB
@@ -115,11 +115,17 @@ class Standing:
             return "expired", "Its prompts and masks are kept. If it is resumed, it learns again from the prompts."
         return "paused", "Nobody follows it."
 
+    def _was_skipped(self, found: Found, index: int) -> bool:
+        """With `newest`, a correction goes straight on to the newest frame, and the masks between stand."""
+        marks = self.plan.objects[found.object]
+        return self.track.header.options.newest and any(m.edit == found.edit and m.frame <= index for m in marks)
+
     def _shown(self, index: int, stored: StoredFrame) -> FrameMasks:
         """Objects that were tracked in different passes may claim a pixel. A prompt wins, and then the surer one."""
         shape, claims = stored.size[::-1], []
         for found in stored.objects:
-            if (mark := self.plan.owner(found.object, index)) and mark.edit == found.edit:
+            mark = self.plan.owner(found.object, index)
+            if mark and (mark.edit == found.edit or self._was_skipped(found, index)):
                 claims.append((mark.edit if mark.frame == index else 0, found))
         ranked = [found for _, found in sorted(claims, key=lambda c: (c[0], c[1].confidence), reverse=True)]
         objects = [

@@ -1,12 +1,13 @@
 """Tracks in the store: their edits, masks and checkpoints. docs/video.md has the layout."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from itertools import count, takewhile
 from pathlib import Path
 
-from evermask.errors import NotFound
+from evermask.errors import NotFound, StorageFailure
 from evermask.schemas import Routing
 from evermask.tracking import Edit, TrackOptions, VideoInfo
 from evermask_registry.ids import drop_abandoned, is_id, new_id, recorded
@@ -188,7 +189,12 @@ class Tracks:
         return [Track(self.store, id) for id in recorded(self.store, "track.json")]
 
     def of(self, video: str) -> list[Track]:
-        return [track for track in self.all() if track.header.options.video == video]
+        """One whose header is damaged or just deleted belongs to none."""
+        tracks = []
+        for track in self.all():
+            with suppress(StorageFailure):
+                tracks += [track] * (track.header.options.video == video)
+        return tracks
 
     def get(self, id: str) -> Track:
         if not (is_id(id) and self.store.exists(f"{id}/track.json")):

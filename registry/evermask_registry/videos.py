@@ -15,9 +15,8 @@ class Contents(Document):
     names: tuple[str, ...] = ()
     """For a zip of frames, their file names. The rest is for a video file."""
     timestamps: tuple[float, ...] = ()
-    ticks: tuple[int, ...] = ()
-    """Each frame's time in the stream's own units. Empty unless they rise, and so tell frames apart."""
-    keyframes: tuple[int, ...] = ()
+    keyframes: tuple[tuple[int, int], ...] = ()
+    """Each one's index, and its time in the stream's own units, unless another frame has that time too."""
 
 
 class Entry(Document):

@@ -11,6 +11,7 @@ from PIL import Image
 
 from evermask.datasets.files import as_path
 from evermask.tracking import FrameMasks
+from evermask_registry.store import Store
 
 FOLDER_RATE = 24
 """Frames a second, for an overlay on a folder's frames."""
@@ -32,8 +33,7 @@ def write_png(frame: FrameMasks, folder: Path) -> None:
 
 
 def write_lines(frames: Iterable[FrameMasks], path: Path) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(frame.model_dump_json() + "\n" for frame in frames)
+    Store(path.parent).stream(path.name, (f"{frame.model_dump_json()}\n".encode() for frame in frames))
 
 
 def write_overlay(frames: Iterable[FrameMasks], source: Path, path: Path) -> None:

@@ -34,6 +34,7 @@ def test_a_bad_message_is_refused_with_its_cause_and_the_track_goes_on(server, c
         ({"type": "prompt", "mask": {"size": [120, 160], "counts": [19200]}}, "is empty"),
         ({"type": "prompt", "mask": {"size": [120, 160], "counts": [1, 2]}}, "add up"),
         ({"type": "prompt", "point": [5, 5]}, "no such field"),
+        ({"type": "prompt", "labels": [0], **POINT}, "Negative points alone"),
         ({"type": "end", "object": 4, "frame": 0}, "no object 4"),
         ({"type": "remove", "object": 4}, "no object 4"),
         ({"type": "credit", "frames": -1}, "frames"),

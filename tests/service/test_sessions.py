@@ -130,6 +130,17 @@ def test_a_live_source_that_outruns_the_tracker_gets_the_newest_frame_and_fills_
         assert len(list(server.backend.settings.home.glob("tracks/*/live/*"))) == 3
         with pytest.raises(evermask.InvalidInput, match="no longer kept"):
             live.prompt(**given(1, 8))
+        live.push(scene(12)[0])
+        list(live)
+        live.prompt(**given(1, 10))
+        assert [frame.frame for frame in live] == [10, 12]
+        assert [disc_of(frame, 1) for frame in client.masks(live.track, 10)] == [1, 1, 1]
+    with socket(server) as say:
+        say({"type": "start", "newest": True, "credit": 0})
+        say()
+        for _ in range(6):
+            say(saved(scene(0)[0]))
+    assert len(list(server.backend.settings.home.glob("tracks/*/live/*"))) == 6
 
 
 def test_a_live_source_that_reads_no_replies_is_refused_and_a_repeated_frame_is_passed_over(server, monkeypatch):

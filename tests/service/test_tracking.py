@@ -34,6 +34,15 @@ def test_objects_are_added_ended_and_removed_while_the_first_carries_on(client):
         assert discs(client, session.track, 2) == [None] * 6 + [2] * 2
 
 
+def test_frames_that_had_come_before_an_end_do_not_show_the_object(client):
+    with client.track(upload(client, 4), [given(1, 0)]) as session:
+        eventually(lambda: client.track_info(session.track).state == "finished")
+        with pytest.raises(evermask.InvalidInput, match="first prompt"):
+            session.end(1, 0)
+        session.end(1, 2)
+        assert [disc_of(frame, 1) for frame in session] == [1, 1, None, None]
+
+
 def test_a_correction_stays_and_is_followed_to_the_next_one(client):
     with client.track(upload(client, 9, lambda _: (1, 2)), [given(1, 0), given(1, 7)]) as session:
         list(session)

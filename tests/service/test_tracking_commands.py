@@ -25,8 +25,8 @@ def davis_png(ids):
 def test_a_rotated_video_gives_upright_pngs_lines_and_an_overlay_with_no_server(run, tmp_path, tiny_checkpoint):
     sideways = [scene(index, BOTH)[0].rotate(90, expand=True) for index in range(4)]
     write_video(tmp_path / "phone.mov", sideways, turn=(-90, False), milliseconds=[0, 40, 200, 240])
-    (tmp_path / "first.png").write_bytes(davis_png(scene(1, BOTH)[1] * 3))
-    run("track phone.mov --mask first.png --frame 1 --out out --jsonl --overlay", checkpoint=tiny_checkpoint)
+    (tmp_path / "00001.png").write_bytes(davis_png(scene(1, BOTH)[1] * 3))
+    run("track phone.mov --mask 00001.png --out out --jsonl --overlay", checkpoint=tiny_checkpoint)
     lines = list(map(json.loads, (tmp_path / "out/masks.jsonl").read_text().splitlines()))
     with av.open(tmp_path / "out/overlay.mp4") as overlay:
         shown = [(frame.time, frame.to_ndarray(format="rgb24")) for frame in overlay.decode(video=0)]
@@ -51,6 +51,7 @@ def test_a_folders_masks_are_named_after_its_frames_and_may_add_objects_later(ru
     for line, cause in (
         ("--point 5,5 --out clip", "another folder"),
         ("--mask given --out given", "another folder"),
+        ("--mask clip/f8.png --out out", "among the frames"),
         ("--out out", "Give either --mask"),
         ("--point 500,5 --out out", "160×120"),
     ):
@@ -97,6 +98,7 @@ def test_a_sparsely_annotated_set_scores_as_vos_benchmark_scores_it(run, server,
     [
         ("P", (3, 7), [3, 7]),
         ("L", (3, 7), [3, 7]),
+        ("L", (1, 2), [1, 2]),
         ("RGB", (3, 7), [1, 2]),
         ("P", (2, 255), [2]),
         ("L", (255, 255), [1]),
@@ -112,5 +114,6 @@ def test_a_masks_own_ids_are_kept_and_others_hold_from_frame_to_frame(mode, valu
     numbering = Numbering()
     both = numbering.objects_in(file(BOTH))
     assert list(both) == ids
-    [(id, alone)] = numbering.objects_in(file((1,))).items()
-    assert (both[id] >= alone).all()
+    for disc in BOTH[: len(ids)]:
+        [(id, alone)] = numbering.objects_in(file((disc,))).items()
+        assert (both[id] >= alone).all()

@@ -140,6 +140,7 @@ def test_a_folders_frames_go_by_number_and_what_else_is_there_is_passed_over(tmp
     [
         ({"a/1.png": b"junk"}, "a/1.png: The image is not"),
         ({"a/1.png": saved(Image.new("RGB", (9, 9)))}, "a/1.png is 9×9, but a/0.png is 160×120"),
+        ({f"a/frames/{index}.png": b"" for index in range(3)}, "a/frames has far more"),
         ({"b/1.png": saved(IMAGES[1])}, "both a and b"),
         ({"a/0.jpg": saved(IMAGES[1])}, "name the same frame"),
     ],
@@ -148,3 +149,15 @@ def test_frames_that_make_no_one_video_are_named(extra, message, tmp_path):
     (tmp_path / "a.zip").write_bytes(zip_of({"a/0.png": saved(IMAGES[0]), **extra}))
     with pytest.raises(InvalidInput, match=message):
         survey(tmp_path / "a.zip")
+
+
+def test_frames_named_by_their_seconds_are_in_order(tmp_path):
+    names = ("0.0.png", "0.04.png", "0.2.png", "10.png")
+    assert survey(write_all(tmp_path, dict.fromkeys(names, saved(IMAGES[0])))).contents.names == names
+
+
+def test_one_repeated_timestamp_leaves_the_other_keyframes_of_use(tmp_path):
+    times = [40 * (index - (index == 20)) for index in range(45)]
+    path = write_video(tmp_path / "a.mkv", IMAGES, milliseconds=times, bf="0", sc_threshold="0")
+    found = check_any_order(path, lambda n: range(n)[::-3])
+    assert [index for index, _ in found.contents.keyframes] == [0, 10, 30, 40]

@@ -1,6 +1,9 @@
+from contextlib import suppress
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evermask.errors import EvermaskError
 from evermask.tracking import End, Remove, TrackPrompt
 from evermask_registry.plan import MOST_BEGUN, Plan
 
@@ -23,11 +26,11 @@ class Run:
         if visit := self.plan.visit(self.grid):
             self.visited.append(visit.frame)
             for mark in visit.marks:
-                mark.settled, self.masks[mark.object, visit.frame] = True, (mark.edit, 0)
+                self.masks[mark.object, visit.frame] = mark.edit, 0
             for leg in visit.legs:
                 self.learners[leg.key] = seen = (self.learners[leg.key] if leg.has_begun else 0) + 1
-                leg.mark.reached[leg.sign] = visit.frame
                 self.masks[leg.mark.object, visit.frame] = leg.mark.edit, seen
+            self.plan.record(visit)
         return visit
 
     def finish(self):
@@ -48,9 +51,11 @@ def test_the_outcome_depends_on_the_edits_and_not_on_when_they_came(direction, s
         elif isinstance(event, int):
             for _ in range(event):
                 interrupted.step()
-        elif isinstance(event, TrackPrompt) or event.object in plain.plan.objects:
-            interrupted.plan.apply(event)
-            plain.plan.apply(event)
+        else:
+            with suppress(EvermaskError):
+                for plan in (interrupted.plan, plain.plan):
+                    plan.check(event)
+                    plan.apply(event)
     promised = plain.plan.left(plain.grid)
     assert interrupted.finish() == plain.finish()
     assert len(plain.visited) <= promised

@@ -7,16 +7,20 @@ import shutil
 import tempfile
 import unicodedata
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Literal
 
 from evermask import limits
 from evermask.errors import InvalidInput, TooLarge
 from evermask.pictures import SUFFIX
+
+Kind = Literal["dataset", "set of frames"]
 
 
 @dataclass(frozen=True)
@@ -42,20 +46,20 @@ class File:
 
 
 @contextmanager
-def opened(source: Path | IO[bytes], what: str = "dataset") -> Iterator[list[File]]:
+def opened(source: Path | IO[bytes], kind: Kind = "dataset") -> Iterator[list[File]]:
     """The pictures and JSON files, in natural order: frame 2 comes before frame 10."""
     if isinstance(source, Path) and source.is_dir():
-        yield _chosen(_walk(source), what)
+        yield _chosen(_walk(source), kind)
         return
     try:
         archive = zipfile.ZipFile(source)
     except OSError as error:
-        raise InvalidInput(f"Cannot read the {what} ({error}).") from error
+        raise InvalidInput(f"Cannot read the {kind} ({error}).") from error
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-        raise InvalidInput(f"The {what} is not a zip, or is cut short ({error}). Zip its folder again.") from error
+        raise InvalidInput(f"The {kind} is not a zip, or is cut short ({error}). Zip its folder again.") from error
     with archive:
         entries = (entry for entry in archive.infolist() if entry.filename and not entry.is_dir())
-        yield _chosen((File(_path_in_zip(e), e.file_size, partial(archive.open, e)) for e in entries), what)
+        yield _chosen((File(_path_in_zip(e), e.file_size, partial(archive.open, e)) for e in entries), kind)
 
 
 @contextmanager
@@ -69,6 +73,11 @@ def frames_in(source: Path) -> Iterator[list[File]]:
         frames = [file for file in pictures if len(file.path.parts) == depth]
         if len(folders := sorted({str(file.path.parent) for file in frames})) > 1:
             raise InvalidInput(f"There are frames in both {folders[0]} and {folders[1]}. Give one video's folder.")
+        below = Counter(file.path.parent for file in pictures).most_common(1)[0]
+        if below[1] > 2 * len(frames):
+            raise InvalidInput(f"{below[0]} has far more pictures than the folder above. Give the frames' own folder.")
+        if all(re.fullmatch(r"[0-9]+(\.[0-9]+)?", file.path.stem) for file in frames):  # such as seconds
+            frames.sort(key=lambda file: Decimal(file.path.stem))
         stems: dict[str, File] = {}
         for file in frames:
             if (other := stems.setdefault(folded(file.path).stem, file)) is not file:
@@ -136,16 +145,18 @@ def _walk(root: Path) -> Iterator[File]:
             yield File(as_path(str(path.relative_to(root))), size, partial(io.FileIO, path))
 
 
-def _chosen(found: Iterator[File], what: str) -> list[File]:
+def _chosen(found: Iterator[File], kind: Kind) -> list[File]:
+    most_files, most_bytes = (
+        (limits.DATASET_FILES, limits.DATASET_BYTES) if kind == "dataset" else (limits.VIDEO_FRAMES, limits.VIDEO_BYTES)
+    )
     files, size = [], 0
     for file in found:
         hidden = any(part == "__MACOSX" or (part[0] == "." and part != "..") for part in file.path.parts)
         if not hidden and (file.is_json or SUFFIX.fullmatch(file.path.suffix)):
             files.append(file)
             size += file.size
-            if len(files) > limits.DATASET_FILES or size > limits.DATASET_BYTES:
+            if len(files) > most_files or size > most_bytes:
                 raise TooLarge(
-                    f"A {what} is at most {limits.DATASET_FILES:,} files and {limits.DATASET_BYTES // 2**30} GiB. "
-                    "Send a part of it."
+                    f"A {kind} is at most {most_files:,} files and {most_bytes // 2**30} GiB. Send a part of it."
                 )
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file.path)))

@@ -43,7 +43,8 @@ class Numbering:
         found = {}
         for mask in (ids == value for value in values):
             keys, areas = np.unique(raw[mask], return_counts=True)
-            found[VOID if ids.dtype == bool else int(keys[areas.argmax()])] = mask  # yes or no: there is one object
+            blurred = ids.dtype == bool and len(keys) > 1  # there is one object, and no value is its own
+            found[VOID if blurred else int(keys[areas.argmax()])] = mask
         return {self._id(key): found[key] for key in sorted(found)}
 
     def _id(self, key: int) -> int:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from evermask.errors import EvermaskError, InvalidInput
+from evermask.errors import EvermaskError, InvalidInput, NotFound, Unavailable
 from evermask_service.cli import options
 from evermask_service.cli.connection import Connection, connect, connected
 from evermask_service.cli.options import Home, Out, Url, clicks, given, option
@@ -36,7 +36,12 @@ def track(
     point: options.Points = None,
     negative: options.Negatives = None,
     box: options.Box = None,
-    frame: Annotated[int | None, option("frame", "The frame of the prompt. By default --start.", min=0)] = None,
+    frame: Annotated[
+        int | None,
+        option(
+            "frame", "The frame of the prompt. By default the one that --mask is named after, or else --start.", min=0
+        ),
+    ] = None,
     start: Annotated[int, option("start", "The first frame to track.", min=0)] = 0,
     stop: Annotated[int | None, option("stop", "The first frame to leave out.", min=1)] = None,
     stride: Annotated[int, option("stride", "Track every nth frame.", min=1)] = 1,
@@ -68,8 +73,10 @@ def track(
         raise InvalidInput("--out must be another folder than that of the frames or of --mask: files would be lost.")
     if overlay:
         import_module("evermask_worker.video.footage")  # if it is not installed, say so before the long part
-    frame = start if frame is None else frame
-    prompts = mask_prompts(mask, frame, video) if mask else [{"frame": frame, **clicks(point, negative, box)}]
+    clicked = {"frame": start if frame is None else frame, **clicks(point, negative, box)}
+    prompts = mask_prompts(mask, video, frame, start) if mask else [clicked]
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
     learning = given(memory=memory, steps=steps, interval=interval, pairs=pairs, rcl=rcl)
     asked: dict[str, Any] = given(start=start, stop=stop, stride=stride, direction=direction, learning=learning)
     asked |= given(module=module, engine=engine)
@@ -115,11 +122,15 @@ def export(client: "Client", session: "Session", out: Path, *, jsonl: bool) -> E
                     console.print(f"{done} of {done + frame.left} frames.")
         except EvermaskError as error:
             failure = error
+    if isinstance(failure, NotFound | Unavailable):  # there is nothing more to be read
+        return failure
+    if any(edit.type in ("end", "remove") for edit in client.edits(session.track)):
+        for stored in client.masks(session.track):
+            write_png(stored, out)
     if jsonl:
         write_lines(client.masks(session.track), out / "masks.jsonl")
-    module = None if failure else client.track_info(session.track).module
-    source = "" if failure else f", with {module.name}@{module.version}" if module else ", with plain SAM"
-    print(f"{out}: {len(written)} frames{source}.", flush=True)
+    module = client.track_info(session.track).module
+    print(f"{out}: {len(written)} frames, with {f'{module.name}@{module.version}' if module else 'plain SAM'}.")
     return failure
 
 

@@ -1,12 +1,11 @@
 """/tracks."""
 
 import asyncio
-from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from evermask.errors import NotFound
+from evermask.errors import EvermaskError
 from evermask.tracking import Edit, EditList, MaskPage, TrackInfo, TrackList, TrackRequest
 from evermask_service.backend import TheBackend
 
@@ -26,8 +25,11 @@ async def start_track(backend: TheBackend, request: TrackRequest) -> TrackInfo:
 async def list_tracks(backend: TheBackend) -> TrackList:
     tracks = []
     for track in await asyncio.to_thread(backend.sessions.tracks.all):
-        with suppress(NotFound):  # deleted meanwhile
+        try:
             tracks.append(await backend.sessions.info(track.id))
+        except EvermaskError:
+            if track.store.exists(f"{track.id}/track.json"):  # and was not deleted meanwhile
+                raise
     return TrackList(tracks=tracks)
 
 

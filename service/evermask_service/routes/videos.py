@@ -1,6 +1,7 @@
 """/videos."""
 
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -42,8 +43,11 @@ async def upload_video(
 
 @router.get("/videos")
 def list_videos(backend: TheBackend) -> VideoList:
-    videos = backend.sessions.videos
-    return VideoList(videos=list(map(videos.get, videos.ids())))
+    videos = []
+    for id in backend.sessions.videos.ids():
+        with suppress(NotFound):  # deleted meanwhile
+            videos.append(backend.sessions.videos.get(id))
+    return VideoList(videos=videos)
 
 
 @router.get("/videos/{id}")

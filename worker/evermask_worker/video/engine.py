@@ -19,7 +19,7 @@ NO_PROMPT = SamPrompt(np.zeros((0, 2), np.float32), np.zeros(0, np.int64))
 THRESHOLD = 0.4
 """A cell that scores more is taken for the object."""
 SHARPNESS, MASK_LOGIT = 10, 8
-POINTS = 4
+POINTS = 7
 PREFERENCE = 30
 """How strongly SAM's four masks are weighted by their IoU with the target model's."""
 LAST_RESORT = 0.6
@@ -38,7 +38,7 @@ class View:
     features: Tensor
     """Block 6's output and the image embedding, each standardised over the frame and of length 1, and a constant."""
     scene: Tensor
-    """The frame's mean, as a unit vector. It jumps at a cut."""
+    """(64, width): block 6's output in 8×8 tiles, as unit vectors."""
 
     @classmethod
     def of(cls, model: Model, module: AugModule | None, trunk: Trunk) -> Steps[Self]:
@@ -51,11 +51,16 @@ class View:
         features = F.pad(torch.cat([_standard(trunk), _standard(embedding)], 1), (0, 1), value=0.5)
         if not features.sum().isfinite():
             raise InvalidInput("The forward pass overflowed. Use another module, or --precision float32.")
-        return cls(model, module, trunk, tail, features, F.normalize(trunk.mean((0, 1)), dim=0))
+        tiles = features[:, : trunk.shape[-1]].view(8, GRID // 8, 8, GRID // 8, -1).mean((1, 3))
+        return cls(model, module, trunk, tail, features, F.normalize(tiles.flatten(0, 1), dim=1))
 
     @property
     def place(self) -> torch.device:
         return self.model.device.place
+
+    def likeness(self, scene: Tensor) -> Tensor:
+        """The mean cosine between each tile and another frame's most similar one. Motion barely lowers it."""
+        return (self.scene @ scene.T).amax(1).mean()
 
     def signature(self, cells: Tensor) -> Tensor:
         """The direction in which some cells' mean differs from the frame's. Zero for no cells."""

@@ -1,11 +1,11 @@
 """The frames of a video file, or of a zip or folder of pictures: upright, numbered from 0, and in any order."""
 
 from bisect import bisect_right
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
+from operator import itemgetter
 from pathlib import Path
 
 import av
@@ -50,9 +50,9 @@ def survey(path: Path) -> Survey:
             keyframes += [index] * frame.key_frame
         if size is None:
             raise InvalidInput("No frame of the video can be decoded: it is cut short or damaged. Copy it again.")
-        known = [tick for tick in ticks if tick is not None]
-        rising = len(known) == len(ticks) and all(a < b for a, b in pairwise(known))
-        contents = Contents(timestamps=timestamps, ticks=known if rising else (), keyframes=keyframes)
+        uses = Counter(ticks)
+        entries = [(index, tick) for index in keyframes if (tick := ticks[index]) is not None and uses[tick] == 1]
+        contents = Contents(timestamps=timestamps, keyframes=entries)
         damage = f"The video is cut short or damaged: only {len(ticks)} frames can be read. Copy it again."
         return Survey(size, contents, damage if reading.is_damaged() else None)
 
@@ -83,11 +83,15 @@ class Footage:
         return self._files[index].read()
 
     def _frame(self, index: int) -> VideoFrame:
-        known = self.contents.keyframes if self.contents.ticks else ()
-        keyframes = known[: bisect_right(known, index)][-3:]
-        if not self._frames or index < self._next - len(self._held) or (keyframes and keyframes[-1] > self._next + 16):
+        count = bisect_right(self.contents.keyframes, index, key=itemgetter(0))
+        keyframes = self.contents.keyframes[max(0, count - 3) : count]
+        if (
+            not self._frames
+            or index < self._next - len(self._held)
+            or (keyframes and keyframes[-1][0] > self._next + 16)
+        ):
             # Some containers seek past the place that was asked for. Then an earlier one may do, and the start does.
-            next(keyframe for keyframe in (*keyframes[::-1], 0) if self._go_to(keyframe))
+            any(self._go_to(*keyframe) for keyframe in (*keyframes[::-1], (0, 0)))
         assert self._frames
         while self._next <= index:
             if (frame := next(self._frames, None)) is None:
@@ -95,13 +99,12 @@ class Footage:
             self._hold(frame)
         return self._held[index - self._next]
 
-    def _go_to(self, keyframe: int) -> bool:
+    def _go_to(self, keyframe: int, tick: int) -> bool:
         self.close()
         container, stream = self._open.enter_context(_container(self.path))
         self._frames, self._next = iter(_Reading(container, stream)), keyframe
         self._held.clear()
         if keyframe:
-            tick = self.contents.ticks[keyframe]
             try:
                 container.seek(tick, stream=stream)
             except av.FFmpegError:

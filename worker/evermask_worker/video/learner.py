@@ -71,12 +71,20 @@ class Learner:
         """The cosine between these cells' signature and the most similar one in memory."""
         return float((self.memory.signatures @ view.signature(cells)).max())
 
-    def observe(self, view: View, cover: Tensor, scores: Tensor, *, trusted: bool) -> None:
-        """Note where the object is. Only a trusted mask is learned from, and so never an absence."""
-        cover = _labels(cover)
-        self.cells, self.scene, self.unlearned = cover >= 0.5, view.scene, self.unlearned + 1
-        if trusted and self.unlearned >= self.settings.interval:
-            self.memory.add(_sample(view, cover, scores, self.memory.added))
+    def match(self, view: View, cells: Tensor) -> float:
+        """The mean cosine between each of some of these cells and the object's most similar cell in memory."""
+        features, labels, _ = self.memory.problem()
+        known, own = features[labels >= 0.5, : view.trunk.shape[-1]], view.features[cells, : view.trunk.shape[-1]]
+        return float((own[:: 1 + len(own) // 96] @ known.T).amax(1).mean()) if len(known) else 0
+
+    def observe(self, view: View, cover: Tensor | None) -> None:
+        """Note where the object is, if that is known."""
+        self.cells = torch.zeros_like(self.cells) if cover is None else _labels(cover) >= 0.5
+        self.scene, self.unlearned = view.scene, self.unlearned + 1
+
+    def learn(self, view: View, cover: Tensor, scores: Tensor) -> None:
+        if self.unlearned >= self.settings.interval:
+            self.memory.add(_sample(view, _labels(cover), scores, self.memory.added))
             self.target.fit(self.memory, self.regularizer, self.settings.rcl, self.settings.steps)
             self.unlearned = 0
 

@@ -68,10 +68,7 @@ class Runner:
         arrival, found = await self._visit(visit)
         if await asyncio.to_thread(self._store, visit.frame, arrival, found):
             standing.sequence += 1
-        for mark in visit.marks:
-            mark.settled = True
-        for leg in visit.legs:
-            leg.mark.reached[leg.sign] = visit.frame
+        standing.plan.record(visit)
         if visit.frame in clock and not visit.marks:
             standing.answered = visit.frame + 1
         self.unsaved = True

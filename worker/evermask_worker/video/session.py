@@ -33,7 +33,7 @@ class Session:
         self.error: EvermaskError | None = None
         """Why it has stopped."""
         self.writing = asyncio.Lock()
-        self.needed = standing.kept.start
+        self.needed = self.oldest_wanted()
         """The first live frame that a restart from the last checkpoint could ask for."""
         self._changed = asyncio.Event()
 
@@ -75,8 +75,7 @@ class Session:
                 await asyncio.to_thread(self._check_live_edit, edit)
             await asyncio.to_thread(self.track.add_edit, standing.plan.edits + 1, edit)
             standing.plan.apply(edit)
-            if isinstance(edit, TrackPrompt):
-                self.needed = min(self.needed, edit.frame)
+            self.needed = min(self.needed, self.oldest_wanted())
         self.announce()
 
     async def _push(self, file: bytes, label: NextFrame) -> None:
@@ -146,6 +145,8 @@ def check_edit(edit: Edit, plan: Plan, header: Header) -> None:
 
 def _check_prompt(prompt: TrackPrompt, plan: Plan, size: tuple[int, int]) -> None:
     if prompt.exact_mask is None:
+        if not (prompt.box or prompt.mask or any(prompt.labels or [1])):
+            raise InvalidInput("Negative points alone mark nothing. Send them with the frame's mask, a box or a point.")
         sam_prompt(prompt, size)
         return
     check_mask_size(prompt.exact_mask, size)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from evermask_worker.worker import Worker
 
 log = logging.getLogger("evermask")
+RETRY_SECONDS = 10
 AT_ONCE = 2
 """Detached tracks that run with no follower. The rest wait their turn, and hold no learners meanwhile."""
 
@@ -81,7 +82,7 @@ class Sessions:
                 await asyncio.wait([self._tasks[id]])
             with await asyncio.to_thread(self._lock, await asyncio.to_thread(self.tracks.get, id)):
                 await asyncio.to_thread(self.tracks.forget, id)
-            await asyncio.to_thread(self.tracks.store.delete, id)
+        await asyncio.to_thread(self.tracks.store.delete, id)
 
     async def delete_video(self, id: str) -> None:
         await asyncio.to_thread(self.videos.get, id)
@@ -95,13 +96,17 @@ class Sessions:
 
         async def rounds() -> None:
             while True:
+                pause = min(3600, lifetime.total_seconds() / 2)
                 with _logged("Tidying the videos and tracks"):
                     for store in (self.videos, self.tracks):
                         await asyncio.to_thread(store.tidy)
                     for track in await asyncio.to_thread(self.tracks.all):
-                        with _logged(f"Looking after the track {track.id}"), suppress(Conflict, NotFound, Unavailable):
-                            await self._look_after(track, lifetime)
-                await asyncio.sleep(min(3600, lifetime.total_seconds() / 2))
+                        with _logged(f"Looking after the track {track.id}"), suppress(NotFound):
+                            try:
+                                await self._look_after(track, lifetime)
+                            except (Conflict, Unavailable):  # its process may be about to exit
+                                pause = min(pause, RETRY_SECONDS)
+                await asyncio.sleep(pause)
 
         self._tasks[""] = asyncio.create_task(rounds())
 
@@ -181,18 +186,18 @@ class Sessions:
                 self._announce_turns()
 
     async def _run(self, session: Session) -> None:
-        standing, runner = session.standing, None
+        standing, runner, was_due = session.standing, None, False
         with ExitStack() as stack:
             while not session.error:
                 has_work = standing.visit() is not None
+                if was_due > (was_due := has_work and standing.plan.detached):
+                    self._announce_turns()
                 if has_work and (session.has_credit() or session in self._turns()):
                     runner = runner or await self._runner(session, stack)
                     session.is_busy = True
                     await runner.step()
                     session.is_busy = False
                     session.announce()
-                    if not standing.left():
-                        self._announce_turns()
                 elif session.holders or (has_work and standing.plan.detached):
                     await session.change()
                 elif runner and runner.unsaved:

@@ -19,14 +19,18 @@ REACH = 6
 """Cells that an object is expected to move, at most, from one frame to the next."""
 FAR = 0.15
 """What a patch counts for beyond that."""
-CUT = 0.08
-"""A greater cosine distance between two frames' means is a cut. After one, the last place says nothing."""
-STAYS, RETURNS = 0.5, 0.68
+CUT = 0.65
+"""Two frames that are less alike may have a cut between them, and then the last place says nothing."""
+STAYS, RETURNS = 0.65, 0.62
 """The likeness needed where the object just was, and anywhere else."""
-TRUSTED = 0.6
-"""And to be learned from."""
-HOPELESS = 0.15
-"""A patch that falls this far short is not worth the decoder's time."""
+MATCH = 0.51
+"""What a return also needs of its cells' match, plus a fifth of its likeness. That tells one car from another."""
+SURE = 1.06
+"""Evidence is 1 where it just suffices. With this much a mask is learned from, and a return is followed."""
+HOPELESS = 0.75
+"""With less, the decoder is not asked."""
+UNCONTESTED = 0.7
+"""A mask that other objects leave less of is not learned from."""
 CANDIDATES = 4
 
 
@@ -37,46 +41,54 @@ class Outcome:
     confidence: float
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Claim:
     scores: Tensor
-    likeness: float = 0
-    needed: float = RETURNS
+    evidence: float = 0
+    stays: bool = False
+    """Whether it is where the object just was."""
     logits: Tensor | None = None
 
 
 def advance(view: View, learners: list[Learner]) -> Steps[list[Outcome]]:
-    claims = []
+    claims, outcomes = [], []
     for learner in learners:
         claims.append((yield from _claim(view, learner)))
-    _share_out(claims)
-    outcomes = []
-    for learner, claim in zip(learners, claims, strict=True):
-        cover = torch.zeros_like(claim.scores) if claim.logits is None else _cover(claim.logits)
-        present = bool(cover.any())
-        learner.observe(view, cover, claim.scores, trusted=present and claim.likeness >= TRUSTED)
-        confidence = float(np.interp(claim.likeness, (0, claim.needed, 1), (0, 0.5, 1)))
-        logits = claim.logits.cpu().numpy() if present and claim.logits is not None else None
-        outcomes.append(Outcome(logits, confidence if present else min(confidence, 0.49)))
+    for learner, claim, logits in zip(learners, claims, _share_out(claims), strict=True):
+        confidence = float(np.interp(claim.evidence, (0.5, 1, 1.5), (0, 0.5, 1)))
+        if logits is None or claim.logits is None or logits.max() <= 0:
+            learner.observe(view, None)
+            outcomes.append(Outcome(None, min(confidence, 0.49)))
+            continue
+        cover, sure = _cover(logits), claim.evidence >= SURE
+        learner.observe(view, cover if sure or claim.stays else None)
+        if sure and cover.sum() >= UNCONTESTED * _cover(claim.logits).sum():
+            learner.learn(view, cover, claim.scores)
+        outcomes.append(Outcome(logits.cpu().numpy(), confidence))
         yield
     return outcomes
 
 
 def _claim(view: View, learner: Learner) -> Steps[_Claim]:
-    claim = _Claim(learner.target(view.features))
-    near = widen(learner.cells & (view.scene @ learner.scene > 1 - CUT), REACH)
-    region = _region(view, learner, claim.scores, near)
-    if region.any():
-        claim.needed = STAYS if (region & near).any() else RETURNS
-        claim.likeness = learner.likeness(view, region)
-        if claim.likeness > claim.needed - HOPELESS:
-            logits = yield from view.outline(
-                torch.where(widen(region, 1), claim.scores, claim.scores.clamp(max=0)), region
-            )
-            cover = _cover(logits)
-            claim.likeness = learner.likeness(view, cover > cover.max() / 2)
-            claim.logits = logits if claim.likeness >= claim.needed else None
-    return claim
+    scores = learner.target(view.features)
+    near = widen(learner.cells & (view.likeness(learner.scene) > CUT), REACH)
+    region = _region(view, learner, scores, near)
+    if not region.any():
+        return _Claim(scores)
+    stays = bool((region & near).any())
+    evidence = learner.likeness(view, region) / STAYS if stays else _evidence_of_return(view, learner, region)
+    if evidence < (HOPELESS if stays else 1):
+        return _Claim(scores, evidence)
+    logits = yield from view.outline(torch.where(widen(region, 1), scores, scores.clamp(max=0)), region)
+    if stays:
+        cover = _cover(logits)
+        evidence = max(evidence, learner.likeness(view, cover > cover.max() / 2) / STAYS)
+    return _Claim(scores, evidence, stays, logits if evidence >= 1 else None)
+
+
+def _evidence_of_return(view: View, learner: Learner, region: Tensor) -> float:
+    likeness = learner.likeness(view, region)
+    return min(likeness / RETURNS, (learner.match(view, region) + likeness / 5) / MATCH)
 
 
 def _region(view: View, learner: Learner, scores: Tensor, near: Tensor) -> Tensor:
@@ -93,21 +105,23 @@ def _region(view: View, learner: Learner, scores: Tensor, near: Tensor) -> Tenso
     if mass_near[merit.argmax()]:
         return cells(np.flatnonzero(mass_near > 0.1 * mass_near.max()))
     regions = [cells(np.array([patch])) for patch in np.argsort(-merit)[:CANDIDATES]]
-    regions += [cells(np.flatnonzero(mass_near))]
+    regions.append(cells(np.flatnonzero(mass_near)))
     return max(regions, key=lambda region: learner.likeness(view, region))
 
 
-def _share_out(claims: list[_Claim]) -> None:
+def _share_out(claims: list[_Claim]) -> list[Tensor | None]:
     """A pixel that several objects claim goes to the one of which SAM and its target model are together surest."""
-    rivals = [(claim, claim.logits) for claim in claims if claim.logits is not None]
+    shares = [claim.logits for claim in claims]
+    rivals = {index: logits for index, logits in enumerate(shares) if logits is not None}
     if len(rivals) > 1:
-        bids = torch.stack(
-            [(own + 2 * MASK_LOGIT * enlarged(c.scores)).masked_fill(own <= 0, -1e4) for c, own in rivals]
-        )
-        best = bids.topk(2, dim=0)
-        for index, (claim, own) in enumerate(rivals):
-            margin = bids[index] - torch.where(best.indices[0] == index, best.values[1], best.values[0])
-            claim.logits = torch.where(own > 0, own.minimum(margin), own)
+        bids = [
+            own + 2 * MASK_LOGIT * enlarged(claims[index].scores) - 1e4 * (own <= 0) for index, own in rivals.items()
+        ]
+        best = torch.stack(bids).topk(2, dim=0)
+        for rank, (index, own) in enumerate(rivals.items()):
+            margin = bids[rank] - torch.where(best.indices[0] == rank, best.values[1] - 1e-3, best.values[0])
+            shares[index] = torch.where(own > 0, own.minimum(margin), own)
+    return shares
 
 
 def _cover(logits: Tensor) -> Tensor:
