@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: install run test lint openapi demo bench bench-learning gpu
+.PHONY: install run test lint openapi demo bench bench-learning bench-video gpu
 
 install: .venv/.installed
 
@@ -44,6 +44,12 @@ bench: install
 bench-learning: install
 	$(BIN)/python -m bench.continual runs/continual
 	$(BIN)/python -m bench.ablation runs/ablation
+
+# About an hour and a half on a CPU. The encoder's output is kept in runs/, and takes 6 GB.
+bench-video: install
+	$(BIN)/python -m bench.frame_time
+	$(BIN)/python -m bench.tracking runs/features
+	$(BIN)/python -m bench.long_video
 
 # For a bare GPU host: installs nothing and uses no network. See docs/benchmarks.md.
 gpu: export PYTHONPATH := client:registry:worker:$(PYTHONPATH)

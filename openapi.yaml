@@ -1430,8 +1430,8 @@ components:
       - object
       - frame
       title: End
-      description: Stop tracking an object. It has no masks from this frame on, until
-        its next prompt.
+      description: Stop an object where tracking meets this frame. It has no masks
+        there or beyond, until its next prompt.
     ExamplesReply:
       properties:
         name:

@@ -9,6 +9,7 @@ import torch
 import evermask
 from bench.demo import demo
 from bench.live import COMMAND, RELEASE, agreement, iou, pictures, release_cases, server_process
+from bench.reels import sequence
 from bench.synthetic import random_module_file
 from evermask_registry.backbone import SAM_VIT_B
 from evermask_registry.module_file import ModuleFile
@@ -20,7 +21,7 @@ from evermask_worker.picture import decode
 from evermask_worker.sam import checkpoint
 from evermask_worker.sam.model import Model, Query
 from evermask_worker.scheduler import finish
-from tests.drawing import discs, saved
+from tests.drawing import discs, saved, zip_of
 
 pytestmark = pytest.mark.real
 
@@ -107,3 +108,14 @@ def test_in_float32_the_authors_logits_and_embeddings_match_to_rounding(data):
         [found] = finish(model.decode([Query(features, module, prompt)]))
         np.testing.assert_allclose(trunk.embedding, case["embedding"], atol=1e-4)
         np.testing.assert_allclose(found.logits[0], case["logits"].reshape(256, 256), rtol=1e-3, atol=2e-3)
+
+
+def test_a_real_object_is_followed_from_a_box_lost_at_a_cut_and_found_again(client, data):
+    own, other = sequence("blackswan"), sequence("dog")
+    shots = [own[0], own[3], other[0], own[40]]
+    video = client.upload_video(zip_of({f"{index}.jpg": shot.file for index, shot in enumerate(shots)}))
+    rows, columns = np.nonzero(own[0].truth)
+    with client.track(video, [{"box": [columns.min(), rows.min(), columns.max(), rows.max()]}]) as session:
+        masks = [frame.objects[0].to_numpy() for frame in session]
+    assert not masks[2].any()
+    assert min(iou(masks[index], shots[index].truth) for index in (0, 1, 3)) > 0.88

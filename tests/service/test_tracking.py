@@ -154,3 +154,28 @@ def test_clicks_are_answered_while_a_video_is_tracked(client):
         client.segment(picture, [[5, 5]])
     assert client.edit(track, {"type": "detach", "detached": False}).left > 45
     assert client.track_info(track).state == "paused"
+
+
+def test_a_seed_on_40_of_80_a_correction_at_50_and_a_second_object_at_56(client):
+    video = upload(client, 80, lambda index: (1, 2, 3) if index >= 56 else (1, 3))
+    with client.track(video, [given(1, 40)], window=1, stride=2) as session:
+        for frame in session:
+            if frame.frame == 54 and client.track_info(session.track).edits == 1:
+                session.prompt(1, 50, mask=scene(50, (1, 3))[1] > 0)
+                session.prompt(**given(2, 56))
+    for frame in client.masks(session.track):
+        assert iou(frame.to_numpy() == 1, scene(frame.frame, (1, 3) if frame.frame >= 50 else (1,))[1] > 0) > 0.7
+        assert frame.frame < 56 or disc_of(frame, 2) == 2
+    assert [frame.frame for frame in client.masks(session.track)] == list(range(0, 80, 2))
+
+
+def test_real_containers_are_tracked_to_their_last_frame(client, data):
+    for path in sorted((data / "video/files").iterdir()):
+        video = client.upload_video(path)
+        mask = np.zeros((video.height, video.width), bool)
+        mask[100:300, 100:300] = True
+        with client.track(video, [{"frame": video.frames - 1, "mask": mask}], start=video.frames - 2) as session:
+            last, before = session
+        assert (last.frame, before.frame) == (video.frames - 1, video.frames - 2)
+        assert last.timestamp > before.timestamp
+        assert (last.to_numpy() == mask).all()
