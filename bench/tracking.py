@@ -71,8 +71,9 @@ def follow(folder, shots, settings):
 
 def report(title, results):
     groups = {name: [name] for name in NAMES} | {"Tuning five": TUNING, "Other five": UNSEEN, "All ten": NAMES}
-    rows = [(name, *np.mean([results[one] for one in group], 0).round(1).astype(str)) for name, group in groups.items()]
-    print_table((title, "J&F", "J", "F", "Empty when absent"), rows)
+    means = {name: np.mean([results[one] for one in group], 0) for name, group in groups.items()}
+    rows = [(name, *(f"{value:.1f}" for value in row if np.isfinite(value))) for name, row in means.items()]
+    print_table((title, "J&F", "J", "F", "Empty when absent")[: len(rows[0])], rows)
 
 
 def table_2(folder):

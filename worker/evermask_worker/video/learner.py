@@ -71,11 +71,13 @@ class Learner:
         """The cosine between these cells' signature and the most similar one in memory."""
         return float((self.memory.signatures @ view.signature(cells)).max())
 
-    def match(self, view: View, cells: Tensor) -> float:
-        """The mean cosine between each of some of these cells and the object's most similar cell in memory."""
-        features, labels, _ = self.memory.problem()
-        known, own = features[labels >= 0.5, : view.trunk.shape[-1]], view.features[cells, : view.trunk.shape[-1]]
-        return float((own[:: 1 + len(own) // 96] @ known.T).amax(1).mean()) if len(known) else 0
+    def match(self, view: View, cells: Tensor) -> tuple[float, float]:
+        """The mean cosine of these cells with the most similar in memory: of the object, and of the background."""
+        (features, labels, _), width = self.memory.problem(), view.trunk.shape[-1]
+        own = view.features[cells, :width]
+        cosines = own[:: 1 + len(own) // 64] @ features[:, :width].T
+        inside, outside = ((cosines * among).amax(1).mean() for among in (labels >= 0.5, labels < 0.1))
+        return float(inside), float(outside)
 
     def observe(self, view: View, cover: Tensor | None) -> None:
         """Note where the object is, if that is known."""

@@ -25,6 +25,8 @@ STAYS, RETURNS = 0.65, 0.62
 """The likeness needed where the object just was, and anywhere else."""
 MATCH = 0.51
 """What a return also needs of its cells' match, plus a fifth of its likeness. That tells one car from another."""
+DISTINCT = 3
+"""A return must also match the object better than the remembered background. This scales that margin."""
 SURE = 1.06
 """Evidence is 1 where it just suffices. With this much a mask is learned from, and a return is followed."""
 HOPELESS = 0.75
@@ -70,15 +72,23 @@ def advance(view: View, learners: list[Learner]) -> Steps[list[Outcome]]:
 
 
 def _claim(view: View, learner: Learner) -> Steps[_Claim]:
+    """Look where the object just was, and if it is not there, everywhere."""
     scores = learner.target(view.features)
     near = widen(learner.cells & (view.likeness(learner.scene) > CUT), REACH)
+    claim = yield from _try(view, learner, scores, near)
+    if claim.logits is None and claim.stays:
+        claim = yield from _try(view, learner, scores, torch.zeros_like(near))
+    return claim
+
+
+def _try(view: View, learner: Learner, scores: Tensor, near: Tensor) -> Steps[_Claim]:
     region = _region(view, learner, scores, near)
     if not region.any():
         return _Claim(scores)
     stays = bool((region & near).any())
     evidence = learner.likeness(view, region) / STAYS if stays else _evidence_of_return(view, learner, region)
     if evidence < (HOPELESS if stays else 1):
-        return _Claim(scores, evidence)
+        return _Claim(scores, evidence, stays)
     logits = yield from view.outline(torch.where(widen(region, 1), scores, scores.clamp(max=0)), region)
     if stays:
         cover = _cover(logits)
@@ -87,8 +97,8 @@ def _claim(view: View, learner: Learner) -> Steps[_Claim]:
 
 
 def _evidence_of_return(view: View, learner: Learner, region: Tensor) -> float:
-    likeness = learner.likeness(view, region)
-    return min(likeness / RETURNS, (learner.match(view, region) + likeness / 5) / MATCH)
+    likeness, (match, rival) = learner.likeness(view, region), learner.match(view, region)
+    return min(likeness / RETURNS, (match + likeness / 5) / MATCH, 1 + DISTINCT * (match / max(rival, 1e-3) - 1))
 
 
 def _region(view: View, learner: Learner, scores: Tensor, near: Tensor) -> Tensor:
