@@ -1,12 +1,14 @@
 """A request about a picture, read from JSON or from a form into the same model."""
 
 import asyncio
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 import numpy as np
 import pybase64
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from pydantic import ValidationError
 from pydantic_core import from_json
 from starlette.datastructures import UploadFile
@@ -35,6 +37,22 @@ async def read_body(request: Request, model: type[Body]) -> tuple[Body, bytes | 
         raise RequestValidationError(error.errors(include_input=False)) from error
     file, body.image = body.image, None  # base64 is not held while the request waits
     return body, await asyncio.to_thread(_from_base64, file) if isinstance(file, str) else file
+
+
+class CheckedJson(APIRoute):
+    """For routes whose bodies FastAPI reads: it holds them to `parse_json`'s limit."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        class Checked(Request):
+            async def json(self) -> object:
+                return await parse_json("The body", await self.body())
+
+        async def handle_checked(request: Request) -> Response:
+            return await handle(Checked(request.scope, request.receive))
+
+        return handle_checked
 
 
 def describe(model: type[ImageRequest], example: dict[str, Any]) -> dict[str, Any]:

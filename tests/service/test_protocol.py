@@ -87,5 +87,6 @@ def test_limits_on_objects_connections_and_uploads(server, client, monkeypatch):
             session.prompt(**given(2, 0))
         with pytest.raises(evermask.Unavailable, match="connections are open"):
             client.track(video)
+    assert server.http.post("/tracks", json={"prompts": [0] * 2_100_000}).status_code == 413
     assert server.http.post("/videos", content=iter([bytes(600)] * 2)).status_code == 413
     assert [path.name for path in server.backend.settings.home.glob("videos/*")] == [video.id]

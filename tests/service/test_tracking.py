@@ -57,6 +57,12 @@ def test_a_correction_stays_and_is_followed_to_the_next_one(client):
     assert [edit.frame for edit in client.edits(session.track)] == [0, 7, 3, 3]
 
 
+def test_a_correction_to_another_thing_is_followed_though_the_first_prompt_says_otherwise(client):
+    with client.track(upload(client, 6, lambda _: (1, 2)), [given(1, 0), given(1, 2, disc=2)]) as session:
+        list(session)
+    assert discs(client, session.track, 1) == [1, 1, 2, 2, 2, 2]
+
+
 def test_objects_never_overlap_whether_tracked_together_or_apart(client):
     with client.track(upload(client, 4), [given(1, 0), given(2, 0, disc=1)]) as session:
         frames = list(session)

@@ -8,8 +8,9 @@ from fastapi import APIRouter, Query
 from evermask.errors import EvermaskError
 from evermask.tracking import Edit, EditList, MaskPage, TrackInfo, TrackList, TrackRequest
 from evermask_service.backend import TheBackend
+from evermask_service.bodies import CheckedJson
 
-router = APIRouter(tags=["video"])
+router = APIRouter(tags=["video"], route_class=CheckedJson)
 First = Annotated[int, Query(ge=0, description="The first frame.")]
 Stop = Annotated[int | None, Query(ge=0, description="The first frame that is left out.")]
 

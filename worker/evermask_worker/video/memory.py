@@ -14,6 +14,8 @@ OBJECT, MISSED, HARD, NEAR = 104, 24, 48, 80
 """How many are of the object, the lowest scoring first; and of the background, the highest scoring and the nearest."""
 DECAY = 0.9
 PINNED_SHARE = 0.25
+OTHER_PINS = 0.4
+"""What the other prompts weigh together at first, against a correction: it may contradict them."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Memory:
         memory = cls(slots[0], slots[1], slots[2], slots[3], first.labels.new_zeros(size), len(pins))
         for slot, pin in enumerate(pins):
             memory._put(slot, pin)
+        memory.decays[1 : len(pins)] = OTHER_PINS / max(1, len(pins) - 1)
         return memory
 
     @property
