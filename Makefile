@@ -40,7 +40,7 @@ bench: install
 	$(BIN)/python -m bench.accuracy
 	$(BIN)/python -m bench.training
 
-# Over an hour on a CPU. Run it again to resume; delete runs/ to start afresh.
+# About two hours on a CPU. Run it again to resume; delete runs/ to start afresh.
 bench-learning: install
 	$(BIN)/python -m bench.continual runs/continual
 	$(BIN)/python -m bench.ablation runs/ablation

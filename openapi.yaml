@@ -1569,7 +1569,7 @@ components:
           minimum: 0.0
           title: Rcl
           description: λ, the weight of the RCL term. 0 is plain LWL.
-          default: 1
+          default: 8
       additionalProperties: false
       type: object
       title: Learning
@@ -2017,7 +2017,7 @@ components:
             steps: 3
             interval: 1
             pairs: 20
-            rcl: 1.0
+            rcl: 8.0
       additionalProperties: false
       type: object
       title: TrackOptions
@@ -2156,7 +2156,7 @@ components:
             steps: 3
             interval: 1
             pairs: 20
-            rcl: 1.0
+            rcl: 8.0
         prompts:
           items:
             $ref: '#/components/schemas/TrackPrompt'

@@ -13,7 +13,7 @@ from evermask_service.evaluation.continual import learn_in_turn
 from evermask_service.evaluation.images import evaluate
 
 EPOCHS = {"polyps": 3, "lesions": 6, "cracks": 7, "roads": 3, "camouflage": 5}
-"""At most the defaults, so that two cores finish in under two hours."""
+"""At most the defaults, so that two cores finish in about two hours."""
 
 
 def main(out):

@@ -41,7 +41,7 @@ class Learning(Request):
     steps: int = Field(3, ge=1, le=50, description="Optimiser steps an update.")
     interval: int = Field(1, ge=1, le=10_000, description="Tracked frames between updates.")
     pairs: int = Field(20, ge=1, le=200, description="How many earlier weights the regulariser holds.")
-    rcl: FiniteFloat = Field(1, ge=0, le=1e6, description="λ, the weight of the RCL term. 0 is plain LWL.")
+    rcl: FiniteFloat = Field(8, ge=0, le=1e6, description="λ, the weight of the RCL term. 0 is plain LWL.")
 
 
 class TrackPrompt(Prompt):
