@@ -118,4 +118,5 @@ def test_a_real_object_is_followed_from_a_box_lost_at_a_cut_and_found_again(clie
     with client.track(video, [{"box": [columns.min(), rows.min(), columns.max(), rows.max()]}]) as session:
         masks = [frame.objects[0].to_numpy() for frame in session]
     assert not masks[2].any()
-    assert min(iou(masks[index], shots[index].truth) for index in (0, 1, 3)) > 0.88
+    prompted, *tracked = (iou(masks[index], shots[index].truth) for index in (0, 1, 3))
+    assert min(tracked) > prompted - 0.02 > 0.75

@@ -54,7 +54,7 @@ def test_busy_lanes_share_the_device_and_none_starves(scheduler, gate):
     for future in futures:
         future.result(30)
     assert log[:3] == [Lane.CLICK, Lane.TAIL, Lane.TRUNK]
-    assert [log[:180].count(lane) for lane in Lane] == pytest.approx([60, 40, 30, 30, 20], abs=1)
+    assert [log[:205].count(lane) for lane in Lane] == pytest.approx([60, 40, 30, 30, 25, 20], abs=1)
 
 
 def test_batches_take_alike_items_in_order_and_skip_callers_who_left(scheduler, gate):
