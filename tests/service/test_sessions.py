@@ -151,3 +151,15 @@ def test_a_live_source_that_reads_no_replies_is_refused_and_a_repeated_frame_is_
         assert [say({"type": "next", "frame": index}, picture)["frames"] for index in (0, 0, 1)] == [1, 1, 2]
         assert "The next frame is 2, not 7" in say({"type": "next", "frame": 7}, picture)["problem"]["detail"]
         assert "frames are waiting" in say(picture)["problem"]["detail"]
+
+
+def test_detached_tracks_wait_their_turn_and_get_it_when_another_is_paused_or_done(client):
+    video = upload(client, 200)
+    long = [client.detach(video, [given(1, 0)]) for _ in range(2)]
+    short = [client.detach(video, [given(1, 0)], stop=2) for _ in range(3)]
+    eventually(lambda: client.track_info(long[1]).sequence > 1)
+    assert [client.track_info(track).sequence for track in short] == [0] * 3
+    with client.follow(long[0], window=1) as session:
+        session.detach(False)
+        eventually(lambda: all(client.track_info(track).state == "finished" for track in short))
+    assert client.track_info(long[1]).left
