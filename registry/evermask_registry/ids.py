@@ -18,9 +18,13 @@ def is_id(text: str) -> bool:
     return bool(re.fullmatch("[0-9]{8}-[0-9]{12}-[0-9a-f]{4}", text))
 
 
+def is_recorded(store: Store, id: str, record: str) -> bool:
+    """Whether the id's folder holds the file `record`, which is written last."""
+    return is_id(id) and store.exists(f"{id}/{record}")
+
+
 def recorded(store: Store, record: str) -> list[str]:
-    """The ids whose folders hold the file `record`, which is written last."""
-    return [id for id in store.names("") if is_id(id) and store.exists(f"{id}/{record}")]
+    return [id for id in store.names("") if is_recorded(store, id, record)]
 
 
 def drop_abandoned(store: Store, record: str) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from evermask.errors import NotFound, StorageFailure
 from evermask.schemas import Routing
 from evermask.tracking import Edit, TrackOptions, VideoInfo
-from evermask_registry.ids import drop_abandoned, is_id, new_id, recorded
+from evermask_registry.ids import drop_abandoned, is_recorded, new_id, recorded
 from evermask_registry.plan import Plan
 from evermask_registry.records import Document, Record
 from evermask_registry.snapshot import Version
@@ -197,7 +197,7 @@ class Tracks:
         return tracks
 
     def get(self, id: str) -> Track:
-        if not (is_id(id) and self.store.exists(f"{id}/track.json")):
+        if not is_recorded(self.store, id, "track.json"):
             raise NotFound(f"There is no track {id[:80]!r}. `evermask tracks list` shows them.")
         return Track(self.store, id)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from evermask.errors import Conflict, NotFound
 from evermask.schemas import Training
 from evermask_registry.datasets import Datasets, Sample
-from evermask_registry.ids import ABANDONED, is_id, new_id, recorded
+from evermask_registry.ids import ABANDONED, is_recorded, new_id, recorded
 from evermask_registry.records import Document
 from evermask_registry.store import Store
 
@@ -54,7 +54,7 @@ class Trainings:
         return [Job.read(self.store, f"{id}/job.json") for id in self.ids() if not self.has_ended(id)]
 
     def get(self, id: str) -> Training:
-        if not (is_id(id) and self.store.exists(f"{id}/job.json")):
+        if not is_recorded(self.store, id, "job.json"):
             raise NotFound(f"There is no training {id[:80]!r}. `evermask trainings list` shows them.")
         return Report.read(self.store, f"{id}/{'end' if self.has_ended(id) else 'progress'}.json").training
 

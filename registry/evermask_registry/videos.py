@@ -4,7 +4,7 @@ from pathlib import Path
 
 from evermask.errors import NotFound
 from evermask.tracking import VideoInfo
-from evermask_registry.ids import drop_abandoned, is_id, recorded
+from evermask_registry.ids import drop_abandoned, is_recorded, recorded
 from evermask_registry.records import Document
 from evermask_registry.store import Store
 
@@ -33,7 +33,7 @@ class Videos:
         return recorded(self.store, "video.json")
 
     def get(self, id: str) -> VideoInfo:
-        if not (is_id(id) and self.store.exists(f"{id}/video.json")):
+        if not is_recorded(self.store, id, "video.json"):
             raise NotFound(f"There is no video {id[:80]!r}. `evermask videos list` shows them.")
         return Entry.read(self.store, f"{id}/video.json").video
 

@@ -33,8 +33,8 @@ class Numbering:
     def __init__(self) -> None:
         self._ids: dict[int, int] = {}
 
-    def objects_in(self, file: bytes, size: tuple[int, int] | None = None) -> dict[int, masks.Pixels]:
-        ids, image = _read(file, size)
+    def objects_in(self, file: bytes) -> dict[int, masks.Pixels]:
+        ids, image = _read(file, None)
         values = np.unique(ids[ids != 0])
         if len(values) > limits.TRACK_OBJECTS:
             raise InvalidInput(f"The mask has {len(values)} objects. A track takes at most {limits.TRACK_OBJECTS}.")

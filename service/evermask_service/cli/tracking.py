@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -78,8 +78,9 @@ def track(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     learning = given(memory=memory, steps=steps, interval=interval, pairs=pairs, rcl=rcl)
-    asked: dict[str, Any] = given(start=start, stop=stop, stride=stride, direction=direction, learning=learning)
-    asked |= given(module=module, engine=engine)
+    asked = given(
+        start=start, stop=stop, stride=stride, direction=direction, learning=learning, module=module, engine=engine
+    )
     with connection as client:
         print(f"Reading {video}…", file=sys.stderr)
         uploaded = client.upload_video(video)

@@ -12,13 +12,14 @@ from torch import Tensor
 from evermask.errors import InvalidInput
 from evermask_worker.frames import GRID, LOGITS, SIDE, SamPrompt
 from evermask_worker.modules.aug_module import AugModule
+from evermask_worker.prompts import MASK_LOGIT
 from evermask_worker.sam.model import Model, Query, Trunk
 from evermask_worker.scheduler import Steps
 
 NO_PROMPT = SamPrompt(np.zeros((0, 2), np.float32), np.zeros(0, np.int64))
 THRESHOLD = 0.4
 """A cell that scores more is taken for the object."""
-SHARPNESS, MASK_LOGIT = 10, 8
+SHARPNESS = 10
 POINTS = 7
 PREFERENCE = 30
 """How strongly SAM's four masks are weighted by their IoU with the target model's."""

@@ -1,6 +1,6 @@
 """LWL-RCL for one object: its target model, both memories, and where it was last seen. Also their stored form."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Self
 
 import safetensors.torch
@@ -37,7 +37,7 @@ class Pin:
         return cls(_sample(view, cover, scores, 0), draft.cells, draft.scene)
 
     def to_bytes(self) -> bytes:
-        return _save(asdict(self.sample) | {"cells": self.cells, "scene": self.scene})
+        return _save(vars(self.sample) | {"cells": self.cells, "scene": self.scene})
 
     @classmethod
     def from_bytes(cls, data: bytes, place: torch.device) -> Self:

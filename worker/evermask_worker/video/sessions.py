@@ -108,7 +108,7 @@ class Sessions:
                                 pause = min(pause, RETRY_SECONDS)
                 await asyncio.sleep(pause)
 
-        self._tasks[""] = asyncio.create_task(rounds())
+        self._rounds = asyncio.create_task(rounds())
 
     async def _look_after(self, track: Track, lifetime: timedelta) -> None:
         standing = await self.standing(track.id)

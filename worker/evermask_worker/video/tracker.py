@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from evermask_worker.frames import GRID, LOGITS
+from evermask_worker.prompts import MASK_LOGIT
 from evermask_worker.scheduler import Steps
-from evermask_worker.video.engine import MASK_LOGIT, THRESHOLD, View, enlarged
+from evermask_worker.video.engine import THRESHOLD, View, enlarged
 from evermask_worker.video.learner import Learner
 from evermask_worker.video.memory import widen
 
