@@ -32,7 +32,6 @@ demo: install
 	$(BIN)/python -m bench.demo demo
 
 bench: install
-	$(PIP) --editable '.[bench]'
 	$(BIN)/python -m bench.speed
 	$(BIN)/python -m bench.model
 	$(BIN)/python -m bench.scale

@@ -24,6 +24,9 @@ LOOK_ALIKES = {
 }
 NAMES = list(LOOK_ALIKES)
 TUNING, UNSEEN = NAMES[:5], NAMES[5:]
+GROUPS = {"Tuning five": TUNING, "Other five": UNSEEN, "All ten": NAMES}
+OPENING = 16
+"""A reel begins with this many frames of its sequence."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +60,12 @@ def reel(name):
         return [Shot(path.read_bytes(), None) for path in paths[random.integers(len(paths) - count) :][:count]]
 
     def back(change, count=6):
-        shots = own[random.integers(16, len(own) - count) :][:count]
+        shots = own[random.integers(OPENING, len(own) - count) :][:count]
         return _scored(change(shots, random), 0, count // 2)
 
     changes = random.permutation([_flipped, _rescaled, _recoloured])
     return [
-        *_scored(own[:16], 8),
+        *_scored(own[:OPENING], 8),
         *away(others[0], 12),
         *away(alike, 12),
         *away(others[1], 12),
@@ -73,6 +76,18 @@ def reel(name):
         *away(others[2], 10),
         *_scored(own[-12:], 0, 6),
     ]
+
+
+def short_reel(name):
+    """30 frames of a reel: all that are scored, a third of those without the object, and a quarter of the opening."""
+    return [
+        shot
+        for index, shot in enumerate(reel(name))
+        if shot.scored or (index % 4 == 0 if index < OPENING else shot.truth is None and index % 3 == 1)
+    ]
+
+
+PARTS = {"davis": sequence, "drift": reel}
 
 
 def _scored(shots, *indices):

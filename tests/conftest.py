@@ -39,5 +39,12 @@ def tiny_checkpoint(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_video_models(tmp_path_factory):
+    from bench.tiny_video import write_models
+
+    return write_models(tmp_path_factory.mktemp("video-models"))
+
+
+@pytest.fixture(scope="session")
 def backbone():
     return identify(random_sam(**TINY))

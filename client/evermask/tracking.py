@@ -11,7 +11,7 @@ from pydantic.json_schema import JsonSchemaMode
 from evermask import limits, masks
 from evermask.schemas import AUTO, ModuleRef, Problem, Prompt, Request, Rle, Routing
 
-Engine = Literal["sam"]
+Engine = Literal["fused", "sam"]
 Direction = Literal["both", "forward", "backward"]
 TrackState = Literal["running", "paused", "finished", "failed", "expired"]
 ObjectId = Annotated[int, Field(ge=1, le=254, description="Yours to choose. It is the object's value in a DAVIS PNG.")]
@@ -95,7 +95,7 @@ class TrackOptions(Request):
     """What never changes once a track has begun."""
 
     video: str | None = Field(None, max_length=64, description="An uploaded video's id. Null to push frames live.")
-    engine: Engine = "sam"
+    engine: Engine = Field("fused", description="docs/video.md says which to choose.")
     module: str = Field(AUTO, max_length=80, description="As for pictures. `auto` goes by the first prompted frame.")
     start: FrameIndex = 0
     stop: int | None = Field(None, ge=1, lt=2**31, description="The first frame that is left out.")

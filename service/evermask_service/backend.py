@@ -34,7 +34,7 @@ class Backend:
         self.settings = settings
         self.registry = Registry(settings.home.expanduser())
         self.trainings = Trainings(settings.home.expanduser())
-        self.sessions = Sessions(settings.home.expanduser(), self._loaded)
+        self.sessions = Sessions(settings.home.expanduser(), self._loaded, settings.video_models)
         self.scheduler = Scheduler(settings.timeout)
         self._loading: Future[Worker] | None = None
         self._training: asyncio.Task[None] | None = None

@@ -15,6 +15,8 @@ class Settings:
     port: int = 8000
     checkpoint: Path | None = None
     """A safetensors file or a folder with one. By default, the original SAM ViT-B from Hugging Face."""
+    video_models: Path | None = None
+    """A folder with the engine `fused`'s models. By default they come from Hugging Face."""
     device: DeviceName = "auto"
     precision: Precision = "auto"
     cache_mb: int = 384

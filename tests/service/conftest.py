@@ -3,6 +3,7 @@ import os
 import subprocess
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 import httpx
 import pytest
@@ -38,7 +39,13 @@ class Server:
 
 
 @pytest.fixture
-def start(tiny_checkpoint, tmp_path):
+def engine():
+    """What tracks are started with. `fused` has its real weights, as a random SAM 2.1 cannot tell discs apart."""
+    return "sam"
+
+
+@pytest.fixture
+def start(tiny_checkpoint, engine, tmp_path):
     homes = (tmp_path / f"home{number}" for number in itertools.count())
     with ExitStack() as stack:
 
@@ -47,7 +54,9 @@ def start(tiny_checkpoint, tmp_path):
             backend = Backend(Settings(**usual | changes))
             url = stack.enter_context(running(backend))
             http = stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
-            return Server(url, backend, stack.enter_context(evermask.Client(url)), http)
+            client = stack.enter_context(evermask.Client(url))
+            client.track, client.detach = (partial(call, engine=engine) for call in (client.track, client.detach))
+            return Server(url, backend, client, http)
 
         yield start
 
@@ -74,14 +83,14 @@ def module(backbone):
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(engine, tmp_path):
     """Runs the real command in a folder of its own, and gives what it printed."""
     (tmp_path / "red").mkdir()
     for seed in range(3):
         (tmp_path / "red" / f"{seed}.PNG").write_bytes(tinted("red", seed))
 
     def run(line, fails=False, **variables):
-        variables = {"home": tmp_path / "home"} | variables
+        variables = {"home": tmp_path / "home", "engine": engine} | variables
         environment = os.environ | {f"EVERMASK_{name.upper()}": str(value) for name, value in variables.items()}
         done = subprocess.run(
             [*COMMAND, *line.split()], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300

@@ -4,11 +4,14 @@ import json
 import time
 from contextlib import contextmanager
 
+import pytest
 from websockets.sync.client import connect
 
 from bench.clips import scene
 from bench.live import iou
 from tests.drawing import saved, zip_of
+
+both_engines = pytest.mark.parametrize("engine", ["sam", pytest.param("fused", marks=pytest.mark.real)])
 
 
 def upload(client, frames, shown=lambda index: (1,)):

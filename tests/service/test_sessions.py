@@ -7,7 +7,7 @@ import evermask
 from bench.clips import scene
 from bench.live import server_process
 from tests.drawing import saved
-from tests.service.following import disc_of, discs, eventually, given, socket, stored, upload
+from tests.service.following import both_engines, disc_of, discs, eventually, given, socket, stored, upload
 
 PROMPTS = [given(1, 2), given(2, 2)]
 
@@ -43,15 +43,16 @@ def test_a_dropped_connection_and_a_later_visit_give_each_frame_once_and_the_sam
         assert stored([*frames, *later]) == unbroken(client, 9)
 
 
-def test_a_killed_server_goes_on_from_its_checkpoint(tiny_checkpoint, tmp_path):
+@both_engines
+def test_a_killed_server_goes_on_from_its_checkpoint(tiny_checkpoint, engine, tmp_path):
     def serving(*options):
         return server_process("--checkpoint", tiny_checkpoint, "--device", "cpu", *options, home=tmp_path)
 
     with ThreadPoolExecutor(1) as pool, serving() as (url, process), evermask.Client(url) as client:
-        video = upload(client, 10, lambda _: (1, 2))
-        with client.track(video, PROMPTS, window=1) as session:
-            frames = [frame for _, frame in zip(range(4), session, strict=False)]
-            detached = client.detach(video, PROMPTS)
+        video = upload(client, 7, lambda _: (1, 2))
+        with client.track(video, PROMPTS, window=1, engine=engine) as session:
+            frames = [frame for _, frame in zip(range(3), session, strict=False)]
+            detached = client.detach(video, PROMPTS, engine=engine)
             process.kill()
             process.wait()
             rest = pool.submit(list, session)
@@ -59,7 +60,7 @@ def test_a_killed_server_goes_on_from_its_checkpoint(tiny_checkpoint, tmp_path):
                 frames += rest.result()
                 eventually(lambda: client.track_info(detached).state == "finished")
                 assert stored(frames) == stored(client.masks(detached))
-                assert [(disc_of(frame, 1), disc_of(frame, 2)) for frame in frames] == [(1, 2)] * 10
+                assert [(disc_of(frame, 1), disc_of(frame, 2)) for frame in frames] == [(1, 2)] * 7
 
 
 def test_an_abandoned_session_loses_its_working_state_and_nothing_that_the_user_made(start):
@@ -100,6 +101,7 @@ def test_a_failure_is_reported_and_the_track_can_be_tried_again(server, client):
         assert [disc_of(frame, 1) for frame in again] == [1] * 3
 
 
+@both_engines
 def test_live_frames_give_the_masks_of_the_same_video_uploaded(client):
     with client.track(window=4) as live:
         assert [live.push(scene(index)[0], index / 4) for index in range(2)] == [0, 1]

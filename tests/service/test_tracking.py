@@ -5,7 +5,7 @@ import evermask
 from bench.clips import scene, write_video
 from bench.live import iou
 from tests.drawing import saved, tinted, zip_of
-from tests.service.following import disc_of, discs, eventually, given, stored, upload
+from tests.service.following import both_engines, disc_of, discs, eventually, given, stored, upload
 
 
 def test_objects_seeded_in_the_middle_go_both_ways_on_one_pass_of_the_encoder(server, client):
@@ -20,6 +20,7 @@ def test_objects_seeded_in_the_middle_go_both_ways_on_one_pass_of_the_encoder(se
     assert client.track_info(session.track).state == "finished"
 
 
+@both_engines
 def test_objects_are_added_ended_and_removed_while_the_first_carries_on(client):
     with client.track(upload(client, 8, lambda _: (1, 2)), [given(1, 0)], window=2, direction="forward") as session:
         next(iter(session))
@@ -43,6 +44,7 @@ def test_frames_that_had_come_before_an_end_do_not_show_the_object(client):
         assert [disc_of(frame, 1) for frame in session] == [1, 1, None, None]
 
 
+@both_engines
 def test_a_correction_stays_and_is_followed_to_the_next_one(client):
     with client.track(upload(client, 9, lambda _: (1, 2)), [given(1, 0), given(1, 7)]) as session:
         list(session)
@@ -57,12 +59,14 @@ def test_a_correction_stays_and_is_followed_to_the_next_one(client):
     assert [edit.frame for edit in client.edits(session.track)] == [0, 7, 3, 3]
 
 
+@both_engines
 def test_a_correction_to_another_thing_is_followed_though_the_first_prompt_says_otherwise(client):
     with client.track(upload(client, 6, lambda _: (1, 2)), [given(1, 0), given(1, 2, disc=2)]) as session:
         list(session)
     assert discs(client, session.track, 1) == [1, 1, 2, 2, 2, 2]
 
 
+@both_engines
 def test_objects_never_overlap_whether_tracked_together_or_apart(client):
     with client.track(upload(client, 4), [given(1, 0), given(2, 0, disc=1)]) as session:
         frames = list(session)
@@ -73,6 +77,7 @@ def test_objects_never_overlap_whether_tracked_together_or_apart(client):
         assert sum(found.to_numpy().astype(int) for found in frame.objects).max() == 1
 
 
+@both_engines
 def test_an_object_that_is_away_is_empty_teaches_nothing_and_is_found_elsewhere(client):
     def track(away):
         places = [0, 1, *[None] * away, 24, 25]
@@ -87,6 +92,7 @@ def test_an_object_that_is_away_is_empty_teaches_nothing_and_is_found_elsewhere(
     assert long[-2:] == short[-2:]
 
 
+@both_engines
 def test_points_and_a_box_start_from_what_segment_gives_and_a_module_is_kept(client, module):
     client.push("red", module(routed=False), [tinted("red", seed) for seed in range(3)])
     client.push("other", module("paper", 1))

@@ -94,7 +94,7 @@ def test_a_file_that_is_cut_short_says_so_and_keeps_its_start(name, tmp_path):
     assert "cut short" in found.damage
     assert 5 < (count := len(found.contents.timestamps)) < 45
     with closing(Footage(path, found.contents)) as frames:
-        assert frames.picture(count - 1).size == (160, 120)
+        assert frames.image(count - 1).size == (160, 120)
 
 
 def test_what_is_no_video_is_refused(tmp_path):

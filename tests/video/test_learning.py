@@ -69,6 +69,6 @@ def test_both_memories_are_bounded_and_keep_what_was_given():
 @pytest.mark.parametrize("area", [0, 1, 500, 4090, 4096])
 def test_an_object_of_any_size_gives_a_whole_sample(area):
     cover = (torch.arange(4096) < area).float()
-    cells, weights = choose_cells(cover, torch.zeros(4096), 0)
+    cells, weights = choose_cells(cover > 0, cover > 0, torch.zeros(4096), 0)
     assert (len(cells.unique()), weights.sum()) == (CELLS, pytest.approx(1))
     assert set(cover[cells].tolist()) == set(cover.tolist())

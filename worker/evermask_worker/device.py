@@ -17,8 +17,25 @@ class Device:
     """Whether torch's own attention kernel is the fast one here. See `sam.attention`."""
     name: str
 
+    def autocast(self) -> torch.autocast:
+        """For a library's layers. It is the thread's state, so never yield inside it."""
+        return torch.autocast(self.place.type, self.dtype, enabled=self.dtype != torch.float32)
+
+    def narrow(self, *modules: torch.nn.Module) -> None:
+        """Convert the linear layers' weights once, which `autocast` would do at every call."""
+        for layer in torch.nn.ModuleList(modules).modules():
+            if isinstance(layer, torch.nn.Linear):
+                layer.to(self.dtype)
+
     def __str__(self) -> str:
         return f"{self.place} ({self.name}) in {str(self.dtype).removeprefix('torch.')}"
+
+
+def finite(result: torch.Tensor) -> torch.Tensor:
+    """NaN compares false with everything, so it would pass for an empty mask."""
+    if not result.sum().isfinite():
+        raise InvalidInput("The forward pass overflowed. Use another module, or --precision float32.")
+    return result
 
 
 def choose_device(device: str = "auto", precision: str = "auto") -> Device:

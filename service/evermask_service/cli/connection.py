@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evermask_registry.store import Store
-from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Url
+from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Url, VideoModels
 from evermask_service.settings import Settings
 
 if TYPE_CHECKING:
@@ -54,10 +54,13 @@ def _connection(
     url: Url = None,
     home: Home = Settings.home,
     checkpoint: Checkpoint = None,
+    video_models: VideoModels = None,
     device: Device = "auto",
     precision: Bits = "auto",
 ) -> Connection:
-    return Connection(url, Settings(home, checkpoint=checkpoint, device=device, precision=precision))
+    return Connection(
+        url, Settings(home, checkpoint=checkpoint, video_models=video_models, device=device, precision=precision)
+    )
 
 
 @contextmanager

@@ -11,7 +11,19 @@ import typer
 from evermask.errors import EvermaskError, InvalidInput
 from evermask_service.cli import evaluate, modules, tracking, training
 from evermask_service.cli.connection import Connection, connected, with_safetensors
-from evermask_service.cli.options import Bits, Box, Checkpoint, Device, Home, Module, Negatives, Points, clicks, option
+from evermask_service.cli.options import (
+    Bits,
+    Box,
+    Checkpoint,
+    Device,
+    Home,
+    Module,
+    Negatives,
+    Points,
+    VideoModels,
+    clicks,
+    option,
+)
 from evermask_service.settings import Settings
 
 app = typer.Typer(
@@ -34,6 +46,7 @@ def serve(
     port: Annotated[int, option("port", "The port to listen on.", min=0, max=65535)] = Settings.port,
     home: Home = Settings.home,
     checkpoint: Checkpoint = None,
+    video_models: VideoModels = None,
     device: Device = "auto",
     precision: Bits = "auto",
     cache_mb: Annotated[int, option("cache-mb", "MiB for encoded pictures.", min=0)] = Settings.cache_mb,
@@ -51,7 +64,9 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     for name in ("evermask", "uvicorn"):
         logging.getLogger(name).setLevel(logging.INFO)
-    settings = Settings(home, host, port, checkpoint, device, precision, cache_mb, batch_size, timeout, session_hours)
+    settings = Settings(
+        home, host, port, checkpoint, video_models, device, precision, cache_mb, batch_size, timeout, session_hours
+    )
     server.serve(with_safetensors(settings))
 
 

@@ -24,6 +24,15 @@ Checkpoint = Annotated[
         exists=True,
     ),
 ]
+VideoModels = Annotated[
+    Path | None,
+    option(
+        "video-models",
+        "A folder with sam2.1-hiera-tiny and dinov2-small in it. By default the first track downloads them.",
+        exists=True,
+        file_okay=False,
+    ),
+]
 Device = Annotated[DeviceName, option("device", "auto is CUDA when present, else the CPU.")]
 Bits = Annotated[Precision, option("precision", "auto is 16 bits where the hardware has them, else float32.")]
 Module = Annotated[str, option("module", "auto, nearest, none, NAME or NAME@VERSION.")]
@@ -33,7 +42,7 @@ Box = Annotated[str | None, option("box", "Around the object.", metavar="X0,Y0,X
 Out = Annotated[Path, option("out", "The folder for the results.", file_okay=False)]
 
 # The tracker's settings. Their defaults and limits are in `evermask.tracking`, which is too slow to import for --help.
-Engine = Annotated[Literal["sam"] | None, option("engine", "The tracker. By default sam.")]
+Engine = Annotated[Literal["fused", "sam"] | None, option("engine", "The tracker. By default fused.")]
 Memory = Annotated[int | None, option("memory", "Frames that the target model is fitted to.")]
 FitSteps = Annotated[int | None, option("steps", "Optimiser steps an update.")]
 Interval = Annotated[int | None, option("interval", "Tracked frames between updates.")]

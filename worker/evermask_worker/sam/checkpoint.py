@@ -44,20 +44,21 @@ RENAMES = [
 ]
 
 
-def download() -> Path:
-    """The original SAM ViT-B. Only the first call uses the network, and shows its progress on a terminal."""
+def download(
+    name: str = HUB_NAME,
+    file: str = HUB_FILE,
+    advice: str = f"copy its {HUB_FILE} to this host and give the path as --checkpoint",
+) -> Path:
+    """By default, the original SAM ViT-B. Only the first call uses the network, and shows progress on a terminal."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    if isinstance(cached := try_to_load_from_cache(HUB_NAME, HUB_FILE), str):
+    if isinstance(cached := try_to_load_from_cache(name, file), str):
         return Path(cached)
-    logging.getLogger("evermask").info("Downloading %s (375 MB), once", HUB_NAME)
+    logging.getLogger("evermask").info("Downloading %s of %s, once", file, name)
     try:
-        return Path(hf_hub_download(HUB_NAME, HUB_FILE))
+        return Path(hf_hub_download(name, file))
     except Exception as error:  # the hub raises its own errors, its HTTP library's and the system's
-        raise Unavailable(
-            f"Could not download {HUB_NAME} ({error}). Without a network, copy its {HUB_FILE} "
-            "to this host and give the path as --checkpoint."
-        ) from error
+        raise Unavailable(f"Could not download {name} ({error}). Without a network, {advice}.") from error
 
 
 def build(width: int = 768, heads: int = 12, neck_width: int = 256, decoder_mlp: int = 2048) -> modeling.Sam:
@@ -105,13 +106,17 @@ def load(path: Path) -> modeling.Sam:
 
 
 def identify(sam: modeling.Sam) -> Backbone:
+    neck_width, width = sam.image_encoder.neck[0].weight.shape[:2]
+    return Backbone(f"sam-vit-b:{fingerprint(sam)}", width, neck_width)
+
+
+def fingerprint(model: nn.Module) -> str:
     """The same for the same float32 values, whichever file they came from."""
-    weights: dict[str, Tensor] = sam.state_dict()
+    weights: dict[str, Tensor] = model.state_dict()
     digest = hashlib.sha256()
     for name in sorted(weights):
         digest.update(weights[name].contiguous().numpy().data)
-    neck_width, width = weights["image_encoder.neck.0.weight"].shape[:2]
-    return Backbone(f"sam-vit-b:{digest.hexdigest()[:12]}", width, neck_width)
+    return digest.hexdigest()[:12]
 
 
 def _meta_name(name: str) -> str:

@@ -18,7 +18,7 @@ from evermask import limits
 from evermask.datasets.files import File, frames_in
 from evermask.errors import EvermaskError, InvalidInput, TooLarge
 from evermask_registry.videos import Contents
-from evermask_worker.picture import Picture, decode, displayed, for_sam
+from evermask_worker.picture import displayed
 
 FORMATS = "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,gif,ivf,yuv4mpegpipe,h264,hevc,dv"
 """Listed, because FFmpeg also takes playlists, and would then open the files and addresses that they name."""
@@ -67,9 +67,6 @@ class Footage:
         self._frames: Iterator[VideoFrame] | None = None
         self._held: deque[VideoFrame] = deque()
         self._next = 0
-
-    def picture(self, index: int) -> Picture:
-        return decode(self._file(index)) if self.contents.names else for_sam(self.image(index))
 
     def image(self, index: int) -> Image.Image:
         """In RGB. A huge JPEG comes back reduced, and a video's frames may change size."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from evermask_worker.frames import GRID
 
 CELLS = 320
-"""Kept of a frame's 4,096. This choice is the spatial weight W: it balances the object against the background."""
+"""Kept of a frame. This choice is the spatial weight W: it balances the object against the background."""
 OBJECT, MISSED, HARD, NEAR = 104, 24, 48, 80
 """How many are of the object, the lowest scoring first; and of the background, the highest scoring and the nearest."""
 DECAY = 0.9
@@ -26,13 +26,13 @@ class Sample:
     weights: Tensor
     """Both (CELLS,). The weights sum to 1."""
     signature: Tensor
-    """How the object looks: see `View.signature`."""
+    """How the object looks: see `Seen.signature`."""
 
 
-def choose_cells(cover: Tensor, scores: Tensor, seed: int) -> tuple[Tensor, Tensor]:
-    """Indices and weights, from each cell's share of the object and what the target model gave it."""
-    chance = torch.rand(GRID**2, generator=torch.Generator().manual_seed(seed)).to(cover.device)
-    inside, free = cover >= 0.5, torch.ones_like(cover, dtype=torch.bool)
+def choose_cells(inside: Tensor, near: Tensor, scores: Tensor, seed: int) -> tuple[Tensor, Tensor]:
+    """Indices and weights, from which cells are the object's or near it, and what the target model gave each."""
+    chance = torch.rand(len(inside), generator=torch.Generator().manual_seed(seed)).to(inside.device)
+    free = torch.ones_like(inside)
 
     def take(count: int, among: Tensor, by: Tensor) -> None:
         best = by.masked_fill(~(among & free), -torch.inf).topk(count)
@@ -41,7 +41,7 @@ def choose_cells(cover: Tensor, scores: Tensor, seed: int) -> tuple[Tensor, Tens
     take(MISSED, inside, -scores)
     take(OBJECT - MISSED, inside, chance)
     take(HARD, ~inside, scores)
-    take(NEAR, ~inside & widen(inside, 2), chance)
+    take(NEAR, ~inside & near, chance)
     for among in (~inside, inside):  # an object may fill the frame
         take(CELLS - int((~free).sum()), among, chance)
     cells = (~free).nonzero()[:, 0]
@@ -49,9 +49,9 @@ def choose_cells(cover: Tensor, scores: Tensor, seed: int) -> tuple[Tensor, Tens
     return cells, weights / weights.sum()
 
 
-def widen(cells: Tensor, reach: int) -> Tensor:
-    """(GRID²,) booleans."""
-    grid = F.max_pool2d(cells.view(1, GRID, GRID).float(), (2 * reach + 1, 1), 1, (reach, 0))
+def widen(cells: Tensor, reach: int, shape: tuple[int, int] = (GRID, GRID)) -> Tensor:
+    """A grid's booleans, row after row."""
+    grid = F.max_pool2d(cells.view(1, *shape).float(), (2 * reach + 1, 1), 1, (reach, 0))
     return F.max_pool2d(grid, (1, 2 * reach + 1), 1, (0, reach)).flatten() > 0
 
 

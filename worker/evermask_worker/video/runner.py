@@ -2,11 +2,9 @@
 
 import asyncio
 import time
-from typing import TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
+from PIL import Image
 
 from evermask import masks
 from evermask.errors import InvalidInput
@@ -15,17 +13,16 @@ from evermask.tracking import TrackPrompt
 from evermask_registry.plan import Leg, Mark, Visit
 from evermask_registry.tracks import Arrival, Choice, Found, StoredFrame
 from evermask_registry.videos import Videos
-from evermask_worker.frames import GRID
-from evermask_worker.modules.router import fixed_route
-from evermask_worker.picture import Picture, decode
+from evermask_worker.modules.router import Route, fixed_route
+from evermask_worker.picture import displayed, for_sam
 from evermask_worker.prompts import sam_prompt
-from evermask_worker.resizing import cover, enlarge
+from evermask_worker.resizing import enlarge
 from evermask_worker.sam.model import Trunk
 from evermask_worker.scheduler import ALONE, Lane, Steps, at_once
-from evermask_worker.video import tracker
-from evermask_worker.video.engine import View
+from evermask_worker.video import stored
+from evermask_worker.video.engine import Engine, Outcome
 from evermask_worker.video.footage import Footage
-from evermask_worker.video.learner import Learner, Pin, from_bytes, to_bytes
+from evermask_worker.video.sam.view import View as SamView
 from evermask_worker.video.session import Session
 from evermask_worker.worker import Worker
 
@@ -36,20 +33,21 @@ CHECKPOINT_SECONDS = 10
 
 
 class Runner:
-    def __init__(self, session: Session, worker: Worker, videos: Videos) -> None:
+    def __init__(self, session: Session, worker: Worker, engine: Engine[Any, Any], videos: Videos) -> None:
         self.session, self.standing, self.track = session, session.standing, session.track
-        self.worker, self.videos = worker, videos
+        self.worker, self.engine, self.videos = worker, engine, videos
+        self.place, self.weights = worker.model.device.place, engine.id or worker.model.backbone.id
         self.learning = self.track.header.options.learning
-        self.learners: dict[str, Learner] = {}
+        self.trails: dict[str, Any] = {}
         self._footage: Footage | None = None
         self._saved_at, self._saved_edits, self.unsaved = time.monotonic(), self.standing.plan.edits, False
 
     async def load(self) -> None:
-        saved, model, video = self.standing.checkpoint, self.worker.model, self.track.header.video
-        if saved.backbone not in (None, model.backbone.id):
-            raise InvalidInput(f"The track was begun with the backbone {saved.backbone}. Use that checkpoint.")
+        saved, video = self.standing.checkpoint, self.track.header.video
+        if saved.backbone not in (None, self.weights):
+            raise InvalidInput(f"The track was begun with the weights {saved.backbone}, not {self.weights}. Use those.")
         if data := await asyncio.to_thread(self.track.learners, saved):
-            self.learners = await self._on_device(at_once(from_bytes, data, self.learning, model.device.place))
+            self.trails = await self._on_device(at_once(self._restore, data))
         if video:
             contents = await asyncio.to_thread(self.videos.contents, video.id)
             self._footage = Footage(self.videos.path(video.id), contents)
@@ -79,12 +77,12 @@ class Runner:
     async def save(self) -> None:
         standing = self.standing
         self._tidy()
-        data = await self._on_device(at_once(to_bytes, self.learners)) if self.learners else None
+        data = await self._on_device(at_once(self._pack)) if self.trails else None
         async with self.session.writing:
             checkpoint = standing.checkpoint.but(
                 plan=standing.plan,
                 choice=standing.choice,
-                backbone=self.worker.model.backbone.id,
+                backbone=self.weights,
                 answered=standing.answered,
                 sequence=standing.sequence,
                 expired=False,
@@ -94,57 +92,75 @@ class Runner:
             self._saved_at, self._saved_edits, self.unsaved = time.monotonic(), standing.plan.edits, False
 
     def _tidy(self) -> None:
-        kept = self.standing.plan.tidy(self.standing.horizon, set(self.learners))
-        self.learners = {key: self.learners[key] for key in kept}
+        kept = self.standing.plan.tidy(self.standing.horizon, set(self.trails))
+        self.trails = {key: self.trails[key] for key in kept}
 
     async def _visit(self, visit: Visit) -> tuple[Arrival, list[Found]]:
         if not (visit.marks or visit.legs):
             return await asyncio.to_thread(self.track.arrival, visit.frame), []
         pins = {leg.key: self._pinned(leg) for leg in visit.legs if not leg.has_begun}
-        picture, arrival = await asyncio.to_thread(self._read, visit.frame)
-        view = await self._look(picture)
-        found = [await self._settle(view, mark, arrival.size) for mark in visit.marks]
+        image, arrival = await asyncio.to_thread(self._read, visit.frame)
+        prompts = await asyncio.to_thread(list, map(self._prompt, visit.marks))
+        sam = await self._ask_sam(image, needed=not (self.engine.id and all(prompt.exact_mask for prompt in prompts)))
+        view, found = await asyncio.to_thread(self.engine.look, image, arrival.size, sam), []
+        for mark, prompt in zip(visit.marks, prompts, strict=True):
+            mask = await self._mask(prompt, sam, arrival.size)
+            await asyncio.to_thread(self.track.save_pin, mark.edit, await self._on_device(self._pin(view, mask)))
+            found.append(_found(mark, await asyncio.to_thread(masks.to_rle, mask), float(mask.any())))
         for key, edits in pins.items():
-            stored = await asyncio.to_thread(list, map(self.track.pin, edits))
-            self.learners[key] = await self._on_device(at_once(self._begin, stored))
-        outcomes = await self._on_device(tracker.advance(view, [self.learners[leg.key] for leg in visit.legs]))
+            files = await asyncio.to_thread(list, map(self.track.pin, edits))
+            self.trails[key] = await self._on_device(at_once(self._begin, files))
+        outcomes = await self._on_device(self.engine.advance(view, [self.trails[leg.key] for leg in visit.legs]))
         for leg, outcome in zip(visit.legs, outcomes, strict=True):
-            counts = await asyncio.to_thread(_counts, outcome, arrival.size)
-            found.append(_found(leg.mark, counts, outcome.confidence))
+            found.append(_found(leg.mark, await asyncio.to_thread(_counts, outcome, arrival.size), outcome.confidence))
         return arrival, found
 
-    def _read(self, index: int) -> tuple[Picture, Arrival]:
+    def _read(self, index: int) -> tuple[Image.Image, Arrival]:
         if self._footage is None:
             file, arrival = self.track.live_frame(index)
-            return decode(file), arrival
+            return displayed(file)[0], arrival
         video, contents = self.track.header.video, self._footage.contents
         assert video
         name, timestamp = (contents.names[index], None) if contents.names else (None, contents.timestamps[index])
-        return self._footage.picture(index), Arrival(timestamp=timestamp, name=name, size=(video.width, video.height))
+        return self._footage.image(index), Arrival(timestamp=timestamp, name=name, size=(video.width, video.height))
 
-    async def _look(self, picture: Picture) -> View:
-        [trunk] = await self._on_device(self.worker.model.trunk([picture.pixels]))
-        self.standing.choice = choice = self.standing.choice or await self._choose(trunk)
-        module = await self.worker.router.module(choice.version) if choice.version else None
-        return await self._on_device(View.of(self.worker.model, module, trunk))
-
-    async def _choose(self, trunk: Trunk) -> Choice:
-        snapshot, asked = self.worker.registry.latest(), self.track.header.options.module
-        route = fixed_route(snapshot, asked)
-        route = route or await self.worker.router.route(snapshot, trunk.embedding, fall_back=asked == AUTO)
-        return Choice(routing=route.routing, name=route.name, version=route.version)
-
-    async def _settle(self, view: View, mark: Mark, size: tuple[int, int]) -> Found:
-        prompt = await asyncio.to_thread(self.track.edit, mark.edit)
+    def _prompt(self, mark: Mark) -> TrackPrompt:
+        prompt = self.track.edit(mark.edit)
         assert isinstance(prompt, TrackPrompt)
+        return prompt
+
+    async def _ask_sam(self, image: Image.Image, *, needed: bool) -> SamView | None:
+        """The resident SAM's view, through the track's module, if it is `needed`. The first frame chooses that."""
+        worker, standing, asked, trunk = self.worker, self.standing, self.track.header.options.module, None
+        if standing.choice is None:
+            if (route := fixed_route(worker.registry.latest(), asked)) is None:
+                trunk = await self._trunk(image)
+                route = await self._route(trunk, asked)
+            standing.choice = Choice(routing=route.routing, name=route.name, version=route.version)
+        if not needed:
+            return None
+        trunk, version = trunk or await self._trunk(image), standing.choice.version
+        module = await worker.router.module(version) if version else None
+        return await self._on_device(SamView.of(worker.model, module, trunk))
+
+    async def _trunk(self, image: Image.Image) -> Trunk:
+        picture = await asyncio.to_thread(for_sam, image)
+        return (await self._on_device(self.worker.model.trunk([picture.pixels])))[0]
+
+    async def _route(self, trunk: Trunk, asked: str) -> Route:
+        """The snapshot is taken after the wait for the trunk: old selectors are deleted."""
+        snapshot, router = self.worker.registry.latest(), self.worker.router
+        return fixed_route(snapshot, asked) or await router.route(snapshot, trunk.embedding, fall_back=asked == AUTO)
+
+    async def _mask(self, prompt: TrackPrompt, sam: SamView | None, size: tuple[int, int]) -> masks.Pixels:
         if given := prompt.exact_mask:
-            mask = await asyncio.to_thread(masks.from_rle, given.counts, given.size)
-        else:
-            logits = await self._on_device(view.answer(await asyncio.to_thread(sam_prompt, prompt, size)))
-            mask = await asyncio.to_thread(enlarge, logits, size)
-        counts, shares = await asyncio.to_thread(lambda: (masks.to_rle(mask), cover(mask, (GRID, GRID))))
-        await asyncio.to_thread(self.track.save_pin, mark.edit, await self._on_device(_pin(view, shares)))
-        return _found(mark, counts, float(shares.any()))
+            return await asyncio.to_thread(masks.from_rle, given.counts, given.size)
+        assert sam
+        logits = await self._on_device(sam.answer(await asyncio.to_thread(sam_prompt, prompt, size)))
+        return await asyncio.to_thread(enlarge, logits, size)
+
+    def _pin(self, view: object, mask: masks.Pixels) -> Steps[bytes]:
+        return stored.to_bytes((yield from self.engine.pin(view, mask)))
 
     def _pinned(self, leg: Leg) -> list[int]:
         """The edits whose frames it begins with, its own first."""
@@ -153,8 +169,14 @@ class Runner:
         marks.sort(key=lambda mark: (mark is not leg.mark, mark is not first, abs(mark.frame - leg.mark.frame)))
         return [mark.edit for mark in marks[: min(PINNED, max(2, self.learning.memory // 2))]]
 
-    def _begin(self, pins: list[bytes]) -> Learner:
-        return Learner.begin([Pin.from_bytes(pin, self.worker.model.device.place) for pin in pins], self.learning)
+    def _begin(self, pins: list[bytes]) -> object:
+        return self.engine.begin([stored.from_bytes(pin, self.place) for pin in pins], self.learning)
+
+    def _pack(self) -> bytes:
+        return stored.pack({key: self.engine.save(trail) for key, trail in self.trails.items()})
+
+    def _restore(self, data: bytes) -> dict[str, object]:
+        return {key: self.engine.restore(own, self.learning) for key, own in stored.unpack(data, self.place).items()}
 
     def _store(self, index: int, arrival: Arrival, found: list[Found]) -> bool:
         """Whether anything is new. What is tracked again after a restart is not."""
@@ -170,13 +192,9 @@ class Runner:
         return result
 
 
-def _pin(view: View, shares: NDArray[np.float32]) -> Steps[bytes]:
-    return (yield from Pin.of(view, torch.from_numpy(shares).to(view.place))).to_bytes()
-
-
 def _found(mark: Mark, counts: str, confidence: float) -> Found:
     return Found(object=mark.object, edit=mark.edit, counts=counts, confidence=confidence)
 
 
-def _counts(outcome: tracker.Outcome, size: tuple[int, int]) -> str:
-    return masks.to_rle(np.zeros(size, bool).T if outcome.logits is None else enlarge(outcome.logits, size))
+def _counts(outcome: Outcome, size: tuple[int, int]) -> str:
+    return masks.to_rle(outcome.mask(size))

@@ -1,9 +1,10 @@
 """An open track: it takes edits and live frames, and says when the tracker should run. It holds no tensors."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from evermask import limits, masks
 from evermask.errors import EvermaskError, InvalidInput, TooLarge
@@ -13,6 +14,8 @@ from evermask_registry.standing import Standing
 from evermask_registry.tracks import Arrival, Header
 from evermask_worker.picture import displayed
 from evermask_worker.prompts import check_mask_size, sam_prompt
+
+Loaded = TypeVar("Loaded")
 
 
 @dataclass(eq=False)
@@ -47,6 +50,16 @@ class Session:
     def stop(self, error: EvermaskError) -> None:
         self.error = self.error or error
         self.announce()
+
+    async def unless_stopped(self, loading: Awaitable[Loaded]) -> Loaded:
+        """A download may take minutes, and deleting the track must not wait for it."""
+        task = asyncio.ensure_future(loading)
+        task.add_done_callback(lambda _: self.announce())
+        while not (task.done() or self.error):
+            await self.change()
+        task.cancel()
+        self._check_open()
+        return task.result()
 
     def has_credit(self) -> bool:
         return any(follower.sent + follower.credit > self.standing.sequence for follower in self.followers)

@@ -18,6 +18,7 @@ from evermask_registry.plan import Plan
 from evermask_registry.standing import Standing
 from evermask_registry.tracks import Header, Track, Tracks
 from evermask_registry.videos import Videos
+from evermask_worker.video.engines import Engines
 from evermask_worker.video.session import Session, check_edit
 
 if TYPE_CHECKING:
@@ -31,8 +32,9 @@ AT_ONCE = 2
 
 
 class Sessions:
-    def __init__(self, home: Path, worker: "Callable[[], Awaitable[Worker]]") -> None:
+    def __init__(self, home: Path, worker: "Callable[[], Awaitable[Worker]]", video_models: Path | None) -> None:
         self.tracks, self.videos, self._worker = Tracks(home), Videos(home), worker
+        self.engines = Engines(video_models)
         self.connections = 0
         self._open: dict[str, Session] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -206,10 +208,11 @@ class Sessions:
                     return
 
     async def _runner(self, session: Session, stack: ExitStack) -> "Runner":
-        worker = await self._worker()
+        worker = await session.unless_stopped(self._worker())
+        engine = await session.unless_stopped(self.engines.get(session.track.header.options.engine, worker))
         from evermask_worker.video.runner import Runner
 
-        runner = stack.enter_context(closing(Runner(session, worker, self.videos)))
+        runner = stack.enter_context(closing(Runner(session, worker, engine, self.videos)))
         await runner.load()
         return runner
 

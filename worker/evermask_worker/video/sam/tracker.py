@@ -7,14 +7,20 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
+from evermask import masks
+from evermask.tracking import Learning
+from evermask_worker import resizing
 from evermask_worker.frames import GRID, LOGITS
 from evermask_worker.prompts import MASK_LOGIT
 from evermask_worker.scheduler import Steps
-from evermask_worker.video.engine import THRESHOLD, View, enlarged
-from evermask_worker.video.learner import Learner
+from evermask_worker.video.engine import Outcome, confidence
+from evermask_worker.video.learner import Learner, first_sample, labels
 from evermask_worker.video.memory import widen
+from evermask_worker.video.sam.view import THRESHOLD, View, enlarged
+from evermask_worker.video.stored import Tensors
 
 REACH = 6
 """Cells that an object is expected to move, at most, from one frame to the next."""
@@ -37,11 +43,18 @@ UNCONTESTED = 0.7
 CANDIDATES = 4
 
 
-@dataclass(frozen=True)
-class Outcome:
-    logits: NDArray[np.float32] | None
-    """(LOGITS, LOGITS), or None if the object is absent."""
-    confidence: float
+@dataclass
+class Trail:
+    learner: Learner
+    cells: Tensor
+    """Those of the object in the last frame."""
+    scene: Tensor
+
+    def observe(self, view: View, cover: Tensor | None) -> None:
+        """Note where the object is, if that is known."""
+        self.cells = torch.zeros_like(self.cells) if cover is None else labels(cover) >= 0.5
+        self.scene = view.scene
+        self.learner.unlearned += 1
 
 
 @dataclass(frozen=True)
@@ -53,29 +66,49 @@ class _Claim:
     logits: Tensor | None = None
 
 
-def advance(view: View, learners: list[Learner]) -> Steps[list[Outcome]]:
-    claims, outcomes = [], []
-    for learner in learners:
-        claims.append((yield from _claim(view, learner)))
-    for learner, claim, logits in zip(learners, claims, _share_out(claims), strict=True):
-        confidence = float(np.interp(claim.evidence, (0.5, 1, 1.5), (0, 0.5, 1)))
-        if logits is None or claim.logits is None or logits.max() <= 0:
-            learner.observe(view, None)
-            outcomes.append(Outcome(None, min(confidence, 0.49)))
-            continue
-        cover, sure = _cover(logits), claim.evidence >= SURE
-        learner.observe(view, cover if sure or claim.stays else None)
-        if sure and cover.sum() >= UNCONTESTED * _cover(claim.logits).sum():
-            learner.learn(view, cover, claim.scores)
-        outcomes.append(Outcome(logits.cpu().numpy(), confidence))
-        yield
-    return outcomes
+class SamEngine:
+    id: str | None = None
+
+    def look(self, image: Image.Image, size: tuple[int, int], sam: View | None) -> View:
+        assert sam
+        return sam
+
+    def pin(self, view: View, mask: masks.Pixels) -> Steps[Tensors]:
+        cover = labels(torch.from_numpy(resizing.cover(mask, (GRID, GRID))).to(view.place))
+        return {"cells": cover >= 0.5, "scene": view.scene} | (yield from first_sample(view, cover))
+
+    def begin(self, pins: list[Tensors], settings: Learning) -> Trail:
+        return Trail(Learner.begin(pins, settings), pins[0]["cells"], pins[0]["scene"])
+
+    def advance(self, view: View, trails: list[Trail]) -> Steps[list[Outcome]]:
+        claims, outcomes = [], []
+        for trail in trails:
+            claims.append((yield from _claim(view, trail)))
+        for trail, claim, logits in zip(trails, claims, _share_out(claims), strict=True):
+            if logits is None or claim.logits is None or logits.max() <= 0:
+                trail.observe(view, None)
+                outcomes.append(Outcome(None, confidence(claim.evidence, present=False)))
+                continue
+            cover, sure = _cover(logits), claim.evidence >= SURE
+            trail.observe(view, cover if sure or claim.stays else None)
+            if sure and cover.sum() >= UNCONTESTED * _cover(claim.logits).sum():
+                trail.learner.learn(view, cover, claim.scores)
+            outcomes.append(Outcome(logits.cpu().numpy(), confidence(claim.evidence, present=True)))
+            yield
+        return outcomes
+
+    def save(self, trail: Trail) -> Tensors:
+        return trail.learner.save() | {"cells": trail.cells, "scene": trail.scene}
+
+    def restore(self, saved: Tensors, settings: Learning) -> Trail:
+        return Trail(Learner.restore(saved, settings), saved["cells"], saved["scene"])
 
 
-def _claim(view: View, learner: Learner) -> Steps[_Claim]:
+def _claim(view: View, trail: Trail) -> Steps[_Claim]:
     """Look where the object just was, and if it is not there, everywhere."""
+    learner = trail.learner
     scores = learner.target(view.features)
-    near = widen(learner.cells & (view.likeness(learner.scene) > CUT), REACH)
+    near = widen(trail.cells & (view.likeness(trail.scene) > CUT), REACH)
     claim = yield from _try(view, learner, scores, near)
     if claim.logits is None and claim.stays:
         claim = yield from _try(view, learner, scores, torch.zeros_like(near))

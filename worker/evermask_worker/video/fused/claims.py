@@ -1,0 +1,202 @@
+"""Finding one object in one frame: SAM 2.1 proposes, and the target model vetoes or searches."""
+
+from dataclasses import dataclass, replace
+from math import inf
+from operator import attrgetter
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from evermask_worker.scheduler import Steps
+from evermask_worker.video.engine import Box
+from evermask_worker.video.fused import windows
+from evermask_worker.video.fused.dino import COLOUR, Patches
+from evermask_worker.video.fused.sam2 import Encoding
+from evermask_worker.video.fused.trail import Trail
+from evermask_worker.video.fused.view import CLOSE, View
+from evermask_worker.video.learner import labels
+
+
+class Bar(NamedTuple):
+    """What a mask must pass to be taken for the object."""
+
+    identity: float
+    distance: float
+    """From the object, as a share of that from the remembered background. It tells where all looks alike."""
+
+    def evidence(self, identity: float, distance: float) -> float:
+        """1 where it just suffices."""
+        return min(identity / self.identity, self.distance / distance)
+
+
+STAYS, NEARBY, RETURNS = Bar(0.4, inf), Bar(0.45, 0.9), Bar(0.6, 0.7)
+"""Where the object just was, close to there, and anywhere else or after a cut."""
+PROMISING, HOPELESS = 0.85, 0.68
+"""With less evidence, SAM 2.1 is not asked about a sighting, and it gets no closer look."""
+SURE = 0.8
+"""A mask whose predicted IoU is lower is checked, whatever the interval."""
+WIDE = 2
+"""The margin of a second look, when the object has left its window."""
+FAINT, CLEAR = 0.1, 0.25
+"""The scores from which a survey's best patch gets a close look, and from which its next best do too."""
+CANDIDATES = 3
+AGREES = 0.5
+"""The IoU from which two masks are of one thing."""
+BIAS = 0.5
+"""Added to the logits. At this size, SAM 2.1's masks are a little thin."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    window: Box
+    encoding: Encoding
+    logits: Tensor
+    pointer: Tensor
+    iou: float
+    """As SAM 2.1 predicts it."""
+    box: Box
+    patches: Patches | None = None
+    """Of the window, if the mask was checked."""
+    identity: float = 1
+    evidence: float = 0
+
+    def duplicates(self, other: Self) -> bool:
+        """Whether both are masks of the same thing."""
+        theirs = windows.moved(other.logits, other.window, self.window, (len(self.logits),) * 2) > 0
+        own, whole = (float((one.logits > 0).sum()) * windows.area(one.window) for one in (self, other))
+        shared = float((theirs & (self.logits > 0)).sum()) * windows.area(self.window)
+        return shared > AGREES * (own + whole - shared)
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What the target model alone takes for the object."""
+
+    window: Box
+    cells: Tensor
+    evidence: float
+
+
+def follow(view: View, trail: Trail) -> Steps[Claim | None]:
+    """Look where the object just was."""
+    tries = [] if trail.lost else (yield from propose(view, trail, windows.around(trail.box, view.size)))
+    tries = tries or (yield from propose(view, trail, windows.around(trail.box, view.size, WIDE), shrink=True))
+    if not tries:
+        return None
+    claim = tries[-1]
+    stays = not trail.lost and windows.overlap(claim.box, trail.box)
+    if stays and claim.iou >= SURE and not trail.learner.is_due:
+        return replace(claim, evidence=1 + claim.iou / 2)
+    return (yield from check(view, trail, claim, STAYS if stays else NEARBY))
+
+
+def after_cut(view: View, trail: Trail) -> Steps[Claim | None]:
+    """Only the light may have changed. So the last place comes first, but what is there counts as a return."""
+    return (yield from _verified(view, trail, (yield from _close_in(view, trail, trail.box))))
+
+
+def search(view: View, trail: Trail, others: list[Claim]) -> Steps[Claim | None]:
+    """Look for it wherever the others are not."""
+    tile = windows.survey(trail.box, view.size, trail.lost)
+    survey = yield from view.survey(tile)
+    scores = trail.learner.target(survey.features).view(survey.shapes[0])
+    for other in others:
+        scores = scores * (windows.moved(other.logits, other.window, tile, survey.shapes[0]) <= 0)
+    sightings = []
+    for cells in _patches(scores)[: CANDIDATES if scores.max() > CLEAR else 1]:
+        sightings += yield from _close_in(view, trail, windows.bounds(cells.cpu().numpy(), tile))
+    return (yield from _verified(view, trail, sightings))
+
+
+def propose(
+    view: View, trail: Trail, window: Box | None, cells: Tensor | None = None, *, shrink: bool = False
+) -> Steps[list[Claim]]:
+    """SAM 2.1's mask in a window, and then in better ones for as long as they frame it badly.
+
+    `cells` are the target model's. If SAM 2.1 sees something else or nothing, it is prompted with their box.
+    """
+    tries: list[Claim] = []
+    while window and len(tries) < 3 and (claim := (yield from _ask(view, trail, window, None if tries else cells))):
+        tries.append(claim)
+        window = windows.reframed(window, claim.box, view.size, shrink=shrink)
+    return tries
+
+
+def returned(view: View, trail: Trail, tries: list[Claim]) -> Steps[Claim | None]:
+    """The last that passes as a return."""
+    claim = None
+    while tries and not (claim and claim.evidence >= 1):
+        claim = yield from check(view, trail, tries.pop(), RETURNS)
+    return claim
+
+
+def check(view: View, trail: Trail, claim: Claim, bar: Bar) -> Steps[Claim]:
+    patches = yield from view.close_up(claim.window)
+    identity, distance = _identity(trail, patches, labels(cover(claim.logits)) >= 0.5)
+    return replace(claim, patches=patches, identity=identity, evidence=bar.evidence(identity, distance))
+
+
+def cover(logits: Tensor) -> Tensor:
+    return F.adaptive_avg_pool2d((logits > 0).float()[None], CLOSE)[0]
+
+
+def _ask(view: View, trail: Trail, window: Box, cells: Tensor | None) -> Steps[Claim | None]:
+    sam2, encoding = view.models.sam2, (yield from view.encoding(window))
+    recalled = yield from sam2.recall(encoding, trail.memories, trail.pointers)
+    mask = sam2.decode(recalled)
+    if cells is not None and (mask.presence <= 0 or _iou(cover(mask.logits) > 0.5, cells) < AGREES):
+        box = windows.bounds(cells.cpu().numpy(), (0, 0, sam2.side, sam2.side))
+        mask = sam2.decode(recalled, box=mask.logits.new_tensor(box))
+    shown = (mask.logits > -BIAS).cpu().numpy()
+    if mask.presence <= 0 or not shown.any():
+        return None
+    return Claim(window, encoding, mask.logits + BIAS, mask.pointer, mask.iou, windows.bounds(shown, window))
+
+
+def _close_in(view: View, trail: Trail, box: Box) -> Steps[list[Sighting]]:
+    """Look at a box closely, and once more if the object turns out to be badly framed."""
+    sightings, window = [], windows.around(box, view.size)
+    for _ in range(2):
+        patches = yield from view.close_up(window)
+        scores = trail.learner.target(patches.features).view(CLOSE, CLOSE)
+        if not (found := _patches(scores)):
+            break
+        cells = found[0] & (scores > scores[found[0]].max() / 2)
+        sightings.append(Sighting(window, cells, RETURNS.evidence(*_identity(trail, patches, cells.flatten()))))
+        better = windows.reframed(window, windows.bounds(cells.cpu().numpy(), window), view.size, shrink=True)
+        if better is None or sightings[-1].evidence < HOPELESS:
+            break
+        window = better
+    return sightings
+
+
+def _verified(view: View, trail: Trail, sightings: list[Sighting]) -> Steps[Claim | None]:
+    """The best sighting's mask, checked as a return."""
+    best = max(sightings, key=attrgetter("evidence"), default=None)
+    if best is None or best.evidence < PROMISING:
+        return None
+    tries = yield from propose(view, trail, best.window, best.cells, shrink=True)
+    return (yield from returned(view, trail, tries))
+
+
+def _identity(trail: Trail, patches: Patches, cells: Tensor) -> tuple[float, float]:
+    """How like the object these cells are, and their distance from it over their distance from its background."""
+    match, rival = (product - COLOUR for product in trail.learner.match(patches, cells))
+    identity = 0.75 * match + 0.25 * trail.learner.likeness(patches, cells)
+    return identity, max(1 - match, 1e-3) / max(1 - rival, 1e-3)
+
+
+def _patches(scores: Tensor) -> list[Tensor]:
+    """The connected cells of high scores, the strongest first."""
+    excess = (scores - max(FAINT, 0.4 * float(scores.max()))).cpu().numpy()
+    count, numbers = cv2.connectedComponents((excess > 0).astype(np.uint8))
+    order = np.argsort(-np.bincount(numbers.ravel(), excess.ravel(), count)[1:], kind="stable")[:CANDIDATES] + 1
+    return [torch.from_numpy(numbers == number).to(scores.device) for number in order]
+
+
+def _iou(one: Tensor, other: Tensor) -> float:
+    return float((one & other).sum() / (one | other).sum())

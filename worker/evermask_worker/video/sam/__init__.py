@@ -1,0 +1,1 @@
+"""The engine `sam`: LWL-RCL on the resident SAM alone."""
