@@ -44,11 +44,20 @@ bench-learning: install
 	$(BIN)/python -m bench.continual runs/continual
 	$(BIN)/python -m bench.ablation runs/ablation
 
-# About an hour and a half on a CPU. The encoder's output is kept in runs/, and takes 6 GB.
+# Three to six hours on a CPU. SAM's and SAM 2.1's encoder output is kept in runs/, and takes 22 GB.
 bench-video: install
-	$(BIN)/python -m bench.frame_time
+	$(PIP) --editable '.[bench]'
+	$(BIN)/python -m bench.video_speed
+	$(BIN)/python -m bench.frame_time fused
+	$(BIN)/python -m bench.frame_time sam
+	$(BIN)/python -m bench.sam2_peer runs/sam2
+	$(BIN)/python -m bench.fused runs/sam2 davis fused
+	$(BIN)/python -m bench.fused runs/sam2 drift fused no-rcl
+	$(BIN)/python -m bench.fused runs/sam2 short 448
+	$(BIN)/python -m bench.module_help
 	$(BIN)/python -m bench.tracking runs/features
-	$(BIN)/python -m bench.long_video
+	$(BIN)/python -m bench.long_video docs/video-memory.png
+	$(BIN)/python -m bench.long_video runs/sam-memory.png sam
 
 # For a bare GPU host: installs nothing and uses no network. See docs/benchmarks.md.
 gpu: export PYTHONPATH := client:registry:worker:$(PYTHONPATH)

@@ -1964,9 +1964,12 @@ components:
           description: An uploaded video's id. Null to push frames live.
         engine:
           type: string
-          const: sam
+          enum:
+          - fused
+          - sam
           title: Engine
-          default: sam
+          description: docs/video.md says which to choose.
+          default: fused
         module:
           type: string
           maxLength: 80
@@ -2103,9 +2106,12 @@ components:
           description: An uploaded video's id. Null to push frames live.
         engine:
           type: string
-          const: sam
+          enum:
+          - fused
+          - sam
           title: Engine
-          default: sam
+          description: docs/video.md says which to choose.
+          default: fused
         module:
           type: string
           maxLength: 80

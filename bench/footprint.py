@@ -20,10 +20,14 @@ PICTURES = 90
 CYCLES = 200
 
 
-def memory(process):
-    """From Linux's own accounting, which misses no peak between samples."""
+def gigabytes(process):
+    """Now and at the peak, from Linux's own accounting, which misses no peak between samples."""
     status = Path(f"/proc/{process.pid}/status").read_text()
-    now, peak = (int(re.search(rf"{name}:\s+(\d+)", status)[1]) * 1024 / 1e9 for name in ("VmRSS", "VmHWM"))
+    return [int(re.search(rf"{name}:\s+(\d+)", status)[1]) * 1024 / 1e9 for name in ("VmRSS", "VmHWM")]
+
+
+def memory(process):
+    now, peak = gigabytes(process)
     return f"{now:.2f} GB resident, {peak:.2f} GB at the peak"
 
 

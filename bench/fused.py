@@ -19,7 +19,7 @@ from evermask.tracking import Learning
 from evermask_worker.allocator import keep_freed_memory
 from evermask_worker.device import choose_device
 from evermask_worker.picture import displayed
-from evermask_worker.video.fused import claims, models, windows
+from evermask_worker.video.fused import claims, finding, models, windows
 from evermask_worker.video.fused.tracker import FusedEngine
 from evermask_worker.video.fused.view import View
 
@@ -61,12 +61,12 @@ def nothing(*_):
 
 
 SETS = PARTS | {"short": short_reel}
-NO_SEARCH = {(claims, "search"): whole_frame, (claims, "after_cut"): nothing}
+NO_SEARCH = {(finding, "search"): whole_frame, (finding, "after_cut"): nothing}
 VARIANTS = {
     "fused": {},
     "no-rcl": {"learning": Learning(rcl=0)},
     "no-reprompting": {"changes": NO_SEARCH},
-    "no-target-model": {"changes": NO_SEARCH | {(claims, "check"): unchecked}},
+    "no-target-model": {"changes": NO_SEARCH | {(claims, "check"): unchecked, (finding, "check"): unchecked}},
     "interval-4": {"learning": Learning(interval=4)},
     "no-windows": {"changes": {(windows, "around"): lambda box, size, margin=None: (0, 0, *size)}},
 }

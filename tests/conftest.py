@@ -1,5 +1,6 @@
 """Shared by every test. It must load on a bare GPU host, so it imports no web package."""
 
+import json
 import os
 
 import pytest
@@ -43,6 +44,19 @@ def tiny_video_models(tmp_path_factory):
     from bench.tiny_video import write_models
 
     return write_models(tmp_path_factory.mktemp("video-models"))
+
+
+@pytest.fixture(scope="session")
+def quick_video_models(tmp_path_factory):
+    """The real weights, set up for smaller pictures. A random SAM 2.1 cannot tell one disc from another."""
+    from evermask_worker.video.fused.models import locate
+
+    folder, (sam2, dino) = tmp_path_factory.mktemp("video-models"), locate(None)
+    (folder / "dinov2-small").symlink_to(dino)
+    (own := folder / "sam2.1-hiera-tiny").mkdir()
+    (own / "model.safetensors").symlink_to(sam2 / "model.safetensors")
+    (own / "config.json").write_text(json.dumps(json.loads((sam2 / "config.json").read_text()) | {"image_size": 320}))
+    return folder
 
 
 @pytest.fixture(scope="session")

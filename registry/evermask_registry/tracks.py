@@ -41,6 +41,7 @@ class Checkpoint(Document):
     plan: Plan
     choice: Choice | None = None
     backbone: str | None = None
+    """The id of the weights that its engine runs on."""
     answered: int = 0
     """Live frames before this one have had a reply."""
     sequence: int = 0

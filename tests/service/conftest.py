@@ -40,18 +40,23 @@ class Server:
 
 @pytest.fixture
 def engine():
-    """What tracks are started with. `fused` has its real weights, as a random SAM 2.1 cannot tell discs apart."""
+    """What tracks are started with."""
     return "sam"
 
 
 @pytest.fixture
-def start(tiny_checkpoint, engine, tmp_path):
+def video_models(engine, request):
+    return request.getfixturevalue("quick_video_models" if engine == "fused" else "tiny_video_models")
+
+
+@pytest.fixture
+def start(tiny_checkpoint, video_models, engine, tmp_path):
     homes = (tmp_path / f"home{number}" for number in itertools.count())
     with ExitStack() as stack:
 
         def start(**changes):
             usual = {"home": next(homes), "port": 0, "checkpoint": tiny_checkpoint, "device": "cpu", "lazy": True}
-            backend = Backend(Settings(**usual | changes))
+            backend = Backend(Settings(**usual | {"video_models": video_models} | changes))
             url = stack.enter_context(running(backend))
             http = stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
             client = stack.enter_context(evermask.Client(url))

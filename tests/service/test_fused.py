@@ -2,6 +2,7 @@
 
 import io
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,11 @@ import evermask
 from bench.clips import scene
 from bench.live import iou, server_process
 from bench.reels import sequence
+from evermask_worker.video.fused import models
 from tests.drawing import saved, zip_of
 from tests.service.following import disc_of, eventually, given, upload
+
+AWAY = -999
 
 
 @pytest.fixture
@@ -67,8 +71,19 @@ def test_missing_wrong_and_other_weights_are_named_and_the_track_can_be_tried_ag
         list(again)
 
 
+def test_a_track_is_deleted_while_its_models_are_still_being_fetched(client, monkeypatch):
+    asked, fetched = threading.Event(), threading.Event()
+    monkeypatch.setattr(models, "locate", lambda folder: (asked.set(), fetched.wait(60)))
+    track = client.detach(upload(client, 2), [given(1, 0)])
+    assert asked.wait(60)
+    client.delete_track(track)
+    assert client.tracks() == []
+    fetched.set()
+
+
 @pytest.mark.real
-def test_a_car_is_not_taken_for_another_after_a_cut_and_is_found_again(client, data):
+def test_a_car_is_not_taken_for_another_after_a_cut_and_is_found_again(start, data):
+    client = start(video_models=None).client
     own, other = sequence("car-shadow"), sequence("drift-straight")
     shots = [own[0], own[4], other[0], other[12], own[30]]
     found = masks_of(client, [Image.open(io.BytesIO(shot.file)) for shot in shots], [{"mask": own[0].truth}])
@@ -76,25 +91,37 @@ def test_a_car_is_not_taken_for_another_after_a_cut_and_is_found_again(client, d
     assert min(iou(found[index] > 0, shots[index].truth) for index in (1, 4)) > 0.93
 
 
+def two_swans(places, scale):
+    """Frames with a swan at each pair's first left edge and its twin at the second, and each pixel's swan."""
+    swans, ground = sequence("blackswan"), Image.open(io.BytesIO(sequence("breakdance")[0].file))
+    images, truths, size = [], [], (round(854 * scale), round(480 * scale))
+    for index, lefts in enumerate(places):
+        images.append(ground.copy())
+        truths.append(Image.new("L", ground.size))
+        for id, shot, left in zip((1, 2), swans[index::30], lefts, strict=True):
+            mask = Image.fromarray(shot.truth).resize(size)
+            images[-1].paste(Image.open(io.BytesIO(shot.file)).resize(size), (left, 240), mask)
+            truths[-1].paste(id, (left, 240), mask)
+    return images, [np.asarray(truth) for truth in truths]
+
+
 @pytest.mark.real
 @pytest.mark.parametrize("scale", [0.5, 0.08])
-def test_an_object_that_leaves_is_not_swapped_for_its_twin_that_stays(client, data, scale):
-    swans, ground = sequence("blackswan"), Image.open(io.BytesIO(sequence("breakdance")[0].file))
-
-    def paste(shot, corner, *onto):
-        size = round(854 * scale), round(480 * scale)
-        mask = Image.fromarray(shot.truth).convert("L").resize(size)
-        for image, paint in zip(onto, (Image.open(io.BytesIO(shot.file)).resize(size), 255), strict=False):
-            image.paste(paint, corner, mask)
-
-    images, truths = [ground.copy() for _ in range(5)], [Image.new("L", ground.size) for _ in range(5)]
-    for index, left in enumerate((100, 90, -999, 20, 25)):
-        paste(swans[30 + index], (480, 230), images[index])
-        paste(swans[index], (left, 240), images[index], truths[index])
-    truths = [np.asarray(truth) > 127 for truth in truths]
-    found = masks_of(client, images, [{"mask": truths[0]}])
+def test_an_object_that_leaves_is_not_swapped_for_its_twin_that_stays(start, data, scale):
+    images, truths = two_swans([(left, 480) for left in (100, 90, AWAY, 20, 25)], scale)
+    found = masks_of(start(video_models=None).client, images, [{"mask": truths[0] == 1}])
     assert not found[2].any()
-    assert min(iou(found[index] > 0, truths[index]) for index in (1, 4)) > 0.7
+    assert min(iou(found[index] > 0, truths[index] == 1) for index in (1, 4)) > 0.7
+
+
+@pytest.mark.real
+def test_twins_keep_their_ids_over_a_black_frame_and_do_not_share_the_one_that_returns(client, data):
+    images, truths = two_swans([(50, 450), (AWAY, AWAY), (55, 455), (AWAY, AWAY), (AWAY, 250)], 0.5)
+    images[1] = Image.new("RGB", images[1].size)
+    found = masks_of(client, images, [{"object": id, "mask": truths[0] == id} for id in (1, 2)])
+    assert min(iou(found[2] == id, truths[2] == id) for id in (1, 2)) > 0.8
+    assert [len(np.unique(ids)) - 1 for ids in found] == [2, 0, 2, 0, 1]
+    assert iou(found[4] > 0, truths[4] > 0) > 0.8
 
 
 @pytest.mark.real

@@ -115,7 +115,9 @@ def test_a_real_object_is_followed_from_a_box_lost_at_a_cut_and_found_again(clie
     shots = [own[0], own[3], other[0], own[40]]
     video = client.upload_video(zip_of({f"{index}.jpg": shot.file for index, shot in enumerate(shots)}))
     rows, columns = np.nonzero(own[0].truth)
-    with client.track(video, [{"box": [columns.min(), rows.min(), columns.max(), rows.max()]}]) as session:
+    with client.track(
+        video, [{"box": [columns.min(), rows.min(), columns.max(), rows.max()]}], engine="sam"
+    ) as session:
         masks = [frame.objects[0].to_numpy() for frame in session]
     assert not masks[2].any()
     prompted, *tracked = (iou(masks[index], shots[index].truth) for index in (0, 1, 3))

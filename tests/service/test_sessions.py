@@ -44,9 +44,10 @@ def test_a_dropped_connection_and_a_later_visit_give_each_frame_once_and_the_sam
 
 
 @both_engines
-def test_a_killed_server_goes_on_from_its_checkpoint(tiny_checkpoint, engine, tmp_path):
+def test_a_killed_server_goes_on_from_its_checkpoint(tiny_checkpoint, video_models, engine, tmp_path):
     def serving(*options):
-        return server_process("--checkpoint", tiny_checkpoint, "--device", "cpu", *options, home=tmp_path)
+        weights = "--checkpoint", tiny_checkpoint, "--video-models", video_models
+        return server_process(*weights, "--device", "cpu", *options, home=tmp_path)
 
     with ThreadPoolExecutor(1) as pool, serving() as (url, process), evermask.Client(url) as client:
         video = upload(client, 7, lambda _: (1, 2))

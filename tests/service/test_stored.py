@@ -34,3 +34,15 @@ def test_its_video_and_tracks_open_and_go_on(client):
         session.push(scene(1)[0], 0.75)
         list(session)
     assert [(frame.timestamp, disc_of(frame, 1)) for frame in client.masks(live)] == [(0.5, 1), (0.75, 1)]
+
+
+def test_a_track_of_the_engine_fused_goes_on_from_its_checkpoint_and_from_its_pin(start, tmp_path):
+    for name, left_out in (("checkpoint", "nothing"), ("pin", "learners")):
+        source = Path(__file__).parents[1] / "stored" / "fused-1"
+        home = shutil.copytree(source, tmp_path / name, ignore=shutil.ignore_patterns(left_out))
+        client = start(home=home, precision="float32").client
+        [track] = client.tracks()
+        assert (track.options.engine, discs(client, track, 1)) == ("fused", [1, 1, 1])
+        with client.follow(track, after=track.sequence) as session:
+            list(session)
+        assert discs(client, track, 1) == [1] * 6

@@ -106,17 +106,13 @@ def load(path: Path) -> modeling.Sam:
 
 
 def identify(sam: modeling.Sam) -> Backbone:
-    neck_width, width = sam.image_encoder.neck[0].weight.shape[:2]
-    return Backbone(f"sam-vit-b:{fingerprint(sam)}", width, neck_width)
-
-
-def fingerprint(model: nn.Module) -> str:
     """The same for the same float32 values, whichever file they came from."""
-    weights: dict[str, Tensor] = model.state_dict()
+    weights: dict[str, Tensor] = sam.state_dict()
     digest = hashlib.sha256()
     for name in sorted(weights):
         digest.update(weights[name].contiguous().numpy().data)
-    return digest.hexdigest()[:12]
+    neck_width, width = weights["image_encoder.neck.0.weight"].shape[:2]
+    return Backbone(f"sam-vit-b:{digest.hexdigest()[:12]}", width, neck_width)
 
 
 def _meta_name(name: str) -> str:

@@ -1,6 +1,6 @@
 """LWL-RCL for one object, on any engine's features: its target model and both memories."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Protocol, Self
 
 import torch
@@ -54,7 +54,7 @@ class Learner:
 
     @classmethod
     def begin(cls, pins: list[Tensors], settings: Learning) -> Self:
-        memory = Memory.of([Sample(*(pin[part.name] for part in fields(Sample))) for pin in pins], settings.memory)
+        memory = Memory.of([Sample.of(pin) for pin in pins], settings.memory)
         zeros = memory.features.new_zeros(settings.pairs, memory.features.shape[-1])
         target, regularizer = TargetModel(zeros[0].clone()), RegularizerMemory(zeros, zeros.clone())
         target.fit(memory, regularizer, settings.rcl, FIRST_STEPS)

@@ -28,6 +28,10 @@ class Sample:
     signature: Tensor
     """How the object looks: see `Seen.signature`."""
 
+    @classmethod
+    def of(cls, pin: dict[str, Tensor]) -> "Sample":
+        return cls(pin["features"], pin["labels"], pin["weights"], pin["signature"])
+
 
 def choose_cells(inside: Tensor, near: Tensor, scores: Tensor, seed: int) -> tuple[Tensor, Tensor]:
     """Indices and weights, from which cells are the object's or near it, and what the target model gave each."""

@@ -1,13 +1,8 @@
-"""Finding one object in one frame: SAM 2.1 proposes, and the target model vetoes or searches."""
+"""A mask that SAM 2.1 proposes for an object, and the target model's verdict on it."""
 
 from dataclasses import dataclass, replace
-from math import inf
-from operator import attrgetter
 from typing import NamedTuple, Self
 
-import cv2
-import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -33,17 +28,8 @@ class Bar(NamedTuple):
         return min(identity / self.identity, self.distance / distance)
 
 
-STAYS, NEARBY, RETURNS = Bar(0.4, inf), Bar(0.45, 0.9), Bar(0.6, 0.7)
+STAYS, NEARBY, RETURNS = Bar(0.4, 1.5), Bar(0.45, 0.9), Bar(0.6, 0.7)
 """Where the object just was, close to there, and anywhere else or after a cut."""
-PROMISING, HOPELESS = 0.85, 0.68
-"""With less evidence, SAM 2.1 is not asked about a sighting, and it gets no closer look."""
-SURE = 0.8
-"""A mask whose predicted IoU is lower is checked, whatever the interval."""
-WIDE = 2
-"""The margin of a second look, when the object has left its window."""
-FAINT, CLEAR = 0.1, 0.25
-"""The scores from which a survey's best patch gets a close look, and from which its next best do too."""
-CANDIDATES = 3
 AGREES = 0.5
 """The IoU from which two masks are of one thing."""
 BIAS = 0.5
@@ -72,46 +58,6 @@ class Claim:
         return shared > AGREES * (own + whole - shared)
 
 
-@dataclass(frozen=True)
-class Sighting:
-    """What the target model alone takes for the object."""
-
-    window: Box
-    cells: Tensor
-    evidence: float
-
-
-def follow(view: View, trail: Trail) -> Steps[Claim | None]:
-    """Look where the object just was."""
-    tries = [] if trail.lost else (yield from propose(view, trail, windows.around(trail.box, view.size)))
-    tries = tries or (yield from propose(view, trail, windows.around(trail.box, view.size, WIDE), shrink=True))
-    if not tries:
-        return None
-    claim = tries[-1]
-    stays = not trail.lost and windows.overlap(claim.box, trail.box)
-    if stays and claim.iou >= SURE and not trail.learner.is_due:
-        return replace(claim, evidence=1 + claim.iou / 2)
-    return (yield from check(view, trail, claim, STAYS if stays else NEARBY))
-
-
-def after_cut(view: View, trail: Trail) -> Steps[Claim | None]:
-    """Only the light may have changed. So the last place comes first, but what is there counts as a return."""
-    return (yield from _verified(view, trail, (yield from _close_in(view, trail, trail.box))))
-
-
-def search(view: View, trail: Trail, others: list[Claim]) -> Steps[Claim | None]:
-    """Look for it wherever the others are not."""
-    tile = windows.survey(trail.box, view.size, trail.lost)
-    survey = yield from view.survey(tile)
-    scores = trail.learner.target(survey.features).view(survey.shapes[0])
-    for other in others:
-        scores = scores * (windows.moved(other.logits, other.window, tile, survey.shapes[0]) <= 0)
-    sightings = []
-    for cells in _patches(scores)[: CANDIDATES if scores.max() > CLEAR else 1]:
-        sightings += yield from _close_in(view, trail, windows.bounds(cells.cpu().numpy(), tile))
-    return (yield from _verified(view, trail, sightings))
-
-
 def propose(
     view: View, trail: Trail, window: Box | None, cells: Tensor | None = None, *, shrink: bool = False
 ) -> Steps[list[Claim]]:
@@ -136,7 +82,7 @@ def returned(view: View, trail: Trail, tries: list[Claim]) -> Steps[Claim | None
 
 def check(view: View, trail: Trail, claim: Claim, bar: Bar) -> Steps[Claim]:
     patches = yield from view.close_up(claim.window)
-    identity, distance = _identity(trail, patches, labels(cover(claim.logits)) >= 0.5)
+    identity, distance = identify(trail, patches, labels(cover(claim.logits)) >= 0.5)
     return replace(claim, patches=patches, identity=identity, evidence=bar.evidence(identity, distance))
 
 
@@ -157,45 +103,11 @@ def _ask(view: View, trail: Trail, window: Box, cells: Tensor | None) -> Steps[C
     return Claim(window, encoding, mask.logits + BIAS, mask.pointer, mask.iou, windows.bounds(shown, window))
 
 
-def _close_in(view: View, trail: Trail, box: Box) -> Steps[list[Sighting]]:
-    """Look at a box closely, and once more if the object turns out to be badly framed."""
-    sightings, window = [], windows.around(box, view.size)
-    for _ in range(2):
-        patches = yield from view.close_up(window)
-        scores = trail.learner.target(patches.features).view(CLOSE, CLOSE)
-        if not (found := _patches(scores)):
-            break
-        cells = found[0] & (scores > scores[found[0]].max() / 2)
-        sightings.append(Sighting(window, cells, RETURNS.evidence(*_identity(trail, patches, cells.flatten()))))
-        better = windows.reframed(window, windows.bounds(cells.cpu().numpy(), window), view.size, shrink=True)
-        if better is None or sightings[-1].evidence < HOPELESS:
-            break
-        window = better
-    return sightings
-
-
-def _verified(view: View, trail: Trail, sightings: list[Sighting]) -> Steps[Claim | None]:
-    """The best sighting's mask, checked as a return."""
-    best = max(sightings, key=attrgetter("evidence"), default=None)
-    if best is None or best.evidence < PROMISING:
-        return None
-    tries = yield from propose(view, trail, best.window, best.cells, shrink=True)
-    return (yield from returned(view, trail, tries))
-
-
-def _identity(trail: Trail, patches: Patches, cells: Tensor) -> tuple[float, float]:
+def identify(trail: Trail, patches: Patches, cells: Tensor) -> tuple[float, float]:
     """How like the object these cells are, and their distance from it over their distance from its background."""
     match, rival = (product - COLOUR for product in trail.learner.match(patches, cells))
     identity = 0.75 * match + 0.25 * trail.learner.likeness(patches, cells)
     return identity, max(1 - match, 1e-3) / max(1 - rival, 1e-3)
-
-
-def _patches(scores: Tensor) -> list[Tensor]:
-    """The connected cells of high scores, the strongest first."""
-    excess = (scores - max(FAINT, 0.4 * float(scores.max()))).cpu().numpy()
-    count, numbers = cv2.connectedComponents((excess > 0).astype(np.uint8))
-    order = np.argsort(-np.bincount(numbers.ravel(), excess.ravel(), count)[1:], kind="stable")[:CANDIDATES] + 1
-    return [torch.from_numpy(numbers == number).to(scores.device) for number in order]
 
 
 def _iou(one: Tensor, other: Tensor) -> float:

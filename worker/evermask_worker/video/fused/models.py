@@ -1,17 +1,17 @@
 """The weights of SAM 2.1 and DINOv2: fetching them, and loading them for a device."""
 
+import hashlib
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import transformers
-from torch import nn
 from transformers import Dinov2Model, Sam2VideoModel
 
 from evermask.errors import Unavailable
 from evermask_worker.device import Device
-from evermask_worker.sam.checkpoint import download, fingerprint
+from evermask_worker.sam.checkpoint import download
 from evermask_worker.video.fused.dino import Dino
 from evermask_worker.video.fused.sam2 import STRIDE, Sam2
 
@@ -39,7 +39,7 @@ class Models:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         sam2, dino = _read(Sam2VideoModel, folders[0], side), _read(Dinov2Model, folders[1])
-        id = f"sam2.1+dinov2:{fingerprint(nn.ModuleList([sam2, dino]))}@{sam2.image_size}"
+        id = f"sam2.1+dinov2:{_digest(folders[0])}{_digest(folders[1])}@{sam2.image_size}"
         return cls(Sam2(sam2, device), Dino(dino, device), device, id)
 
 
@@ -51,6 +51,12 @@ def _files(name: str, folder: Path | None) -> Path:
     if not all((folder / own / file).is_file() for file in ("config.json", "model.safetensors")):
         raise Unavailable(f"{folder} lacks the model {name}. To add it, {advice}.")
     return folder / own
+
+
+def _digest(folder: Path) -> str:
+    """Of the file, because the tensors' names and order in memory change with transformers' releases."""
+    with (folder / "model.safetensors").open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:6]
 
 
 def _read(kind: Any, folder: Path, side: int | None = None) -> Any:

@@ -12,7 +12,7 @@ from evermask import masks
 from evermask_worker import resizing
 from evermask_worker.scheduler import Steps
 from evermask_worker.video.engine import Box, Outcome, confidence
-from evermask_worker.video.fused import claims, windows
+from evermask_worker.video.fused import claims, finding, windows
 from evermask_worker.video.fused.claims import Claim
 from evermask_worker.video.fused.dino import Patches
 from evermask_worker.video.fused.models import Models
@@ -62,13 +62,13 @@ class FusedEngine:
             trail.learner.unlearned += 1
             if trail.lost < PATIENCE:
                 is_cut = view.colours @ trail.colours < CUT
-                found[index] = yield from (claims.after_cut if is_cut else claims.follow)(view, trail)
+                found[index] = yield from (finding.after_cut if is_cut else finding.follow)(view, trail)
         _drop_duplicates(found)
         wanted = [index for index, claim in enumerate(found) if not _holds([claim], claims.RETURNS.identity)]
         for _ in range(2):  # where two find the same thing, the loser looks once more
             others = _holds(found, claims.RETURNS.identity)
             for index in wanted:
-                before, claim = found[index], (yield from claims.search(view, trails[index], others))
+                before, claim = found[index], (yield from finding.search(view, trails[index], others))
                 found[index] = max(_holds([before, claim]), key=attrgetter("identity"), default=claim or before)
             wanted = _drop_duplicates(found)
         outcomes = []
