@@ -1236,6 +1236,31 @@ paths:
                 title: Invalid input
                 status: 422
                 detail: There are 2 points and 1 labels. Give one label a point.
+  /metrics:
+    get:
+      tags:
+      - operations
+      summary: Metrics
+      description: In Prometheus's text format.
+      operationId: metrics
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            text/plain:
+              schema:
+                type: string
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
 components:
   schemas:
     Activation:
@@ -2587,3 +2612,10 @@ components:
           type: string
       title: SegmentRequest
       type: object
+  securitySchemes:
+    key:
+      type: http
+      scheme: bearer
+security:
+- key: []
+- {}

@@ -21,13 +21,13 @@ COMMAND = [str(Path(sys.executable).with_name("evermask"))]
 
 
 @contextmanager
-def server_process(*options, home=None):
+def server_process(*options, home=None, log=None):
     """Gives the URL and the process, once it is ready."""
-    with tempfile.TemporaryDirectory() as folder, (Path(folder) / "log").open("w") as log:
+    with tempfile.TemporaryDirectory() as folder, (log or Path(folder) / "log").open("w") as file:
         arguments = ["serve", "--port", "0", "--home", home or folder, *options]
-        with subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=log, stderr=log) as process:
+        with subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=file, stderr=file) as process:
             try:
-                yield _url_when_ready(process, Path(log.name)), process
+                yield _url_when_ready(process, Path(file.name)), process
             finally:
                 process.terminate()
 

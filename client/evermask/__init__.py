@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from evermask.errors import (
+    Busy,
     Conflict,
     EvermaskError,
     Forbidden,
@@ -14,6 +15,7 @@ from evermask.errors import (
     TimedOut,
     TooLarge,
     TrainingFailed,
+    Unauthorized,
     Unavailable,
     UnsupportedMedia,
 )
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from evermask.tracking import FrameMasks, TrackInfo, VideoInfo
 
 __all__ = [
+    "Busy",
     "Client",
     "Conflict",
     "EvermaskError",
@@ -46,6 +49,7 @@ __all__ = [
     "TrackInfo",
     "Training",
     "TrainingFailed",
+    "Unauthorized",
     "Unavailable",
     "UnsupportedMedia",
     "VideoInfo",

@@ -15,6 +15,10 @@ class EvermaskError(Exception):
         return "urn:evermask:" + cls.title.lower().replace(" ", "-")
 
 
+class Unauthorized(EvermaskError):
+    status, title = 401, "Unauthorized"
+
+
 class Forbidden(EvermaskError):
     status, title = 403, "Forbidden"
 
@@ -49,6 +53,12 @@ class Unavailable(EvermaskError):
     """The server cannot be reached or is not ready. The request may be tried again."""
 
     status, title = 503, "Unavailable"
+
+
+class Busy(Unavailable):
+    """The request was refused before any work on it."""
+
+    status, title = 429, "Busy"
 
 
 class TimedOut(Unavailable):

@@ -8,6 +8,8 @@ PICTURE_SIDE = 65_535
 REQUEST_BYTES = 300 * MIB
 TEXT_BYTES = 128 * MIB  # JSON is parsed in one go, while every other request waits
 JSON_VALUES = 2_000_000
+REQUESTS = 256  # about pictures, at a time
+WAITING_MIB = 1024  # of their files together
 OBJECTS = 256
 POINTS = 256
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import httpx
 from numpy.typing import ArrayLike
-from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.sync.client import connect
 
 from evermask import limits
@@ -17,7 +17,7 @@ from evermask.errors import Conflict, EvermaskError, InvalidInput, NotFound, Tim
 from evermask.pictures import Source, file_bytes
 from evermask.schemas import Mask, Rle
 from evermask.tracking import FROM_SERVER, Accepted, Failure, Idle, Opened, ServerMessage, TrackedFrame, TrackInfo
-from evermask.transport import PATIENCE, as_error, as_json, prompt_fields
+from evermask.transport import PATIENCE, as_error, as_json, prompt_fields, refusal
 
 
 class Session:
@@ -185,14 +185,19 @@ class Session:
         text, base = _sized(as_json(greeting | {"credit": self._window - len(self._frames)})), self._http.base_url
         url = base.copy_with(scheme="wss" if base.scheme == "https" else "ws").join("track")
         proxy = self._http.trust_env or None
+        key = {name: value for name, value in self._http.headers.items() if name == "authorization"}
         with ExitStack() as stack:
             try:
                 # Credit bounds the queue. With a bound of its own, an idle reader would leave pings unanswered.
-                connection = connect(str(url), compression=None, proxy=proxy, max_size=None, max_queue=None)
+                connection = connect(
+                    str(url), additional_headers=key, compression=None, proxy=proxy, max_size=None, max_queue=None
+                )
                 self._socket = stack.enter_context(connection)
                 with suppress(ConnectionClosed):  # the server may have refused already, and said why
                     self._socket.send(text)
                 answer = FROM_SERVER.validate_json(self._socket.recv(self._http.timeout.read))
+            except InvalidStatus as error:
+                raise refusal(str(url), error.response.status_code, bytes(error.response.body)) from error
             except (OSError, WebSocketException) as error:
                 raise Unavailable(f"No answer from {url} ({error}). Is Evermask running there?") from error
             if isinstance(answer, Failure):

@@ -1,7 +1,9 @@
 """What all the client's calls share: the HTTP connection, errors, and prompts as callers hold them."""
 
 import json
+import random
 import re
+import time
 from typing import Any, Self
 
 import httpx
@@ -9,16 +11,21 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from evermask import masks
-from evermask.errors import EvermaskError, InvalidInput, TimedOut, Unavailable, error_class
+from evermask.errors import Busy, EvermaskError, InvalidInput, TimedOut, Unavailable, error_class
+from evermask.keys import checked_key
 from evermask.schemas import NAME_PATTERN, Mask, Problem, Rle, Training
 from evermask.tracking import TrackInfo, VideoInfo
 
 PATIENCE = 300
-"""Seconds that a client which follows a training or a track gives the server to come back."""
+"""Seconds that a busy server is given, and one that has gone while a training or a track is followed."""
+REPEATABLE = ("segment", "images")
+"""Their bodies are in memory, and they change nothing."""
 
 
 class Transport:
-    def __init__(self, url: str = "http://127.0.0.1:8000", *, timeout: float | None = None) -> None:
+    def __init__(
+        self, url: str = "http://127.0.0.1:8000", *, key: str | None = None, timeout: float | None = None
+    ) -> None:
         """`timeout` bounds the wait for a reply, in seconds. By default only the server's own limit does."""
         try:
             local = httpx.URL(url).host in ("127.0.0.1", "localhost", "::1")
@@ -26,6 +33,8 @@ class Transport:
             raise InvalidInput(f"{url} is not a URL: {error}") from error
         # Pictures meant for this host must not leave it through a proxy named in the environment.
         self._http = httpx.Client(base_url=url, timeout=httpx.Timeout(timeout, connect=10), trust_env=not local)
+        if key:
+            self._http.headers["authorization"] = f"Bearer {checked_key(key)}"
 
     def __enter__(self) -> Self:
         return self
@@ -37,20 +46,31 @@ class Transport:
         self._http.close()
 
     def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
+        reply, deadline = self._send(method, path, options), time.monotonic() + (self._http.timeout.read or PATIENCE)
+        while reply.status_code == Busy.status and path in REPEATABLE and time.monotonic() < deadline:
+            asked = reply.headers.get("retry-after", "")
+            pause = (int(asked) if asked.isdecimal() else 1) * random.uniform(1, 1.5)  # callers must not return as one
+            time.sleep(max(0, min(pause, deadline - time.monotonic())))
+            reply = self._send(method, path, options)
+        if not reply.is_success:
+            raise refusal(str(reply.url), reply.status_code, reply.content)
+        return reply
+
+    def _send(self, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
         try:
-            reply = self._http.request(method, path, **options)
+            return self._http.request(method, path, **options)
         except httpx.ReadTimeout as error:
             raise TimedOut(f"No reply within the client's timeout of {self._http.timeout.read} s.") from error
         except httpx.TransportError as error:
             raise Unavailable(f"No answer from {self._http.base_url} ({error}). Is Evermask running there?") from error
-        if reply.is_success:
-            return reply
-        try:
-            problem = Problem.model_validate_json(reply.content)
-        except ValidationError:  # a proxy's reply, or another program's
-            kind = Unavailable if reply.status_code in (502, 503, 504) else EvermaskError
-            raise kind(f"{reply.url} answered {reply.status_code}: {reply.text[:200]}") from None
-        raise as_error(problem)
+
+
+def refusal(url: str, status: int, body: bytes) -> EvermaskError:
+    try:
+        return as_error(Problem.model_validate_json(body))
+    except ValidationError:  # a proxy's reply, or another program's
+        kind = Unavailable if status in (429, 502, 503, 504) else EvermaskError
+        return kind(f"{url} answered {status}: {body[:200].decode(errors='replace')}")
 
 
 def as_error(problem: Problem) -> EvermaskError:

@@ -6,10 +6,13 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
+from evermask.errors import InvalidInput
 from evermask.schemas import ImageRequest, Problem, SegmentRequest
 from evermask_service import problems
 from evermask_service.backend import Backend
 from evermask_service.guards import BodyLimit, LocalOnly, is_loopback
+from evermask_service.keys import KeyCheck
+from evermask_service.logs import Observed
 from evermask_service.routes import health, modules, segment, socket, tracks, trainings, videos
 
 
@@ -35,14 +38,23 @@ class App(FastAPI):
             ref_template="#/components/schemas/{model}",
         )
         document["components"]["schemas"] |= schemas["$defs"]
-        return document
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        return document | {"security": [{"key": []}, {}]}
 
 
 def create_app(backend: Backend) -> App:
     app = App()
     app.state.backend = backend
     problems.install(app)
-    app.add_middleware(BodyLimit)
-    if is_loopback(backend.settings.host):
+    app.add_middleware(BodyLimit, backend.settings.timeout)
+    if backend.settings.keys:
+        app.add_middleware(KeyCheck, backend.settings.keys)
+    elif is_loopback(backend.settings.host):
         app.add_middleware(LocalOnly)
+    else:
+        raise InvalidInput(
+            f"Anyone who can reach {backend.settings.host} could use this server and change it. "
+            "Set EVERMASK_ADMIN_KEY, to the output of `openssl rand -hex 24` for example."
+        )
+    app.add_middleware(Observed, backend.metrics)
     return app

@@ -15,6 +15,8 @@ from evermask.errors import Unavailable
 from evermask.schemas import Readiness
 from evermask_registry.registry import Registry
 from evermask_registry.trainings import Trainings
+from evermask_service.admission import Room
+from evermask_service.metrics import Metrics
 from evermask_service.settings import Settings
 from evermask_worker.scheduler import ALONE, Lane, Scheduler, at_once
 from evermask_worker.video.sessions import Sessions
@@ -36,6 +38,10 @@ class Backend:
         self.trainings = Trainings(settings.home.expanduser())
         self.sessions = Sessions(settings.home.expanduser(), self._loaded, settings.video_models)
         self.scheduler = Scheduler(settings.timeout)
+        self.metrics = Metrics(self.scheduler)
+        self.requests = Room("requests about pictures", limits.REQUESTS)
+        self.files = Room("MiB of picture files", limits.WAITING_MIB)
+        self.new_pictures = Room("new pictures", settings.queue)
         self._loading: Future[Worker] | None = None
         self._training: asyncio.Task[None] | None = None
         self._training_wanted = asyncio.Event()

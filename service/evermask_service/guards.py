@@ -1,5 +1,6 @@
 """What is refused before a route runs."""
 
+import asyncio
 import ipaddress
 import re
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from evermask import limits
-from evermask.errors import Forbidden, TooLarge
+from evermask.errors import Forbidden, TimedOut, TooLarge
 from evermask_service.problems import respond
 
 
@@ -42,18 +43,25 @@ class BodyLimit:
     """Counts a body while it streams. Starlette's own limit answers in plain text, not with a problem."""
 
     app: ASGIApp
+    patience: float | None
+    """Seconds that a body may pause. A caller that has lost its network would hold its place for good."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         headers = Headers(scope=scope)
         limit = _limit(scope["path"], headers)
-        declared, received = int(headers.get("content-length", 0)), 0
+        declared, received, patience = int(headers.get("content-length", 0)), 0, self.patience
 
         async def counted() -> Message:
-            nonlocal received
+            nonlocal received, patience
             if declared <= limit:
-                message = await receive()
+                try:
+                    async with asyncio.timeout(patience):
+                        message = await receive()
+                except TimeoutError:
+                    raise TimedOut(f"The upload stood still for {patience:g} s. Send it again.") from None
+                patience = patience if message.get("more_body") else None
                 received += len(message.get("body", b""))
                 if received <= limit:
                     return message

@@ -10,10 +10,11 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from evermask.errors import EvermaskError, InvalidInput, Unavailable
+from evermask.errors import Busy, EvermaskError, InvalidInput, Unauthorized, Unavailable
 from evermask.schemas import Problem
 
 MEDIA_TYPE = "application/problem+json"
+HEADERS = {Busy: {"Retry-After": "1"}, Unavailable: {"Retry-After": "5"}, Unauthorized: {"WWW-Authenticate": "Bearer"}}
 EXAMPLE = Problem(
     type=InvalidInput.problem_type(),
     title=InvalidInput.title,
@@ -32,14 +33,14 @@ def install(app: FastAPI) -> None:
     async def handle(_: Request, error: Exception) -> JSONResponse:
         return respond(error)
 
-    for kind in (EvermaskError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+    for kind in (EvermaskError, RequestValidationError, HTTPException, ClientDisconnect):
         app.add_exception_handler(kind, handle)
 
 
 def respond(error: BaseException) -> JSONResponse:
     problem = describe(error)
-    retry = {"Retry-After": "5"} if isinstance(error, Unavailable) else None
-    headers = error.headers if isinstance(error, HTTPException) else retry
+    usual = next((headers for kind, headers in HEADERS.items() if isinstance(error, kind)), None)
+    headers = error.headers if isinstance(error, HTTPException) else usual
     return JSONResponse(dict(problem), problem.status, headers, MEDIA_TYPE)
 
 
@@ -50,6 +51,8 @@ def describe(error: BaseException) -> Problem:
         title = HTTPStatus(error.status_code).phrase
         detail = f"{title}. /openapi.json lists the routes." if error.detail == title else error.detail
         return Problem(type="about:blank", title=title, status=error.status_code, detail=detail)
+    if isinstance(error, ClientDisconnect):  # for the log and the metrics, under the status that nginx gives it
+        return Problem(type="about:blank", title="Caller left", status=499, detail="The caller left.")
     if isinstance(error, RequestValidationError):
         error = InvalidInput(_explain(error.errors()))
     elif not isinstance(error, EvermaskError):

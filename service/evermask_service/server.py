@@ -1,6 +1,6 @@
 """Running the app on uvicorn: in the foreground, or beside the caller on a thread."""
 
-import logging
+import math
 import socket
 import threading
 import time
@@ -16,18 +16,13 @@ from evermask import limits
 from evermask.errors import Unavailable
 from evermask_service.app import create_app
 from evermask_service.backend import Backend
-from evermask_service.guards import is_loopback
 from evermask_service.settings import Settings
 from evermask_worker.allocator import keep_freed_memory
-
-log = logging.getLogger("evermask")
 
 
 def serve(settings: Settings) -> None:
     """Serve until interrupted. If the model cannot load, stop and raise the reason."""
     keep_freed_memory()
-    if not is_loopback(settings.host):
-        log.warning("Anyone who can reach %s can use this server and change its modules.", settings.host)
     with closing(Backend(settings)) as backend:
         server = _Server(backend)
         server.run()
@@ -62,10 +57,11 @@ class _Server(uvicorn.Server):
             backend.settings.host,
             backend.settings.port,
             log_config=None,
+            access_log=False,  # `Observed` writes it
             timeout_keep_alive=75,  # longer than clients keep an idle connection, so none is closed under them
             ws_max_size=limits.MESSAGE_BYTES,
             ws_per_message_deflate=False,  # pictures are compressed already
-            timeout_graceful_shutdown=30,
+            timeout_graceful_shutdown=math.ceil(backend.settings.timeout or 30),
         )
         super().__init__(config)
         self.backend = backend

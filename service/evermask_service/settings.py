@@ -1,11 +1,20 @@
 """How a server is set up. The command line fills this in from its options and EVERMASK_* variables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 DeviceName = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
+
+
+@dataclass(frozen=True)
+class Keys:
+    use: tuple[str, ...] = field(default=(), repr=False)
+    admin: tuple[str, ...] = field(default=(), repr=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.use or self.admin)
 
 
 @dataclass(frozen=True)
@@ -24,5 +33,8 @@ class Settings:
     timeout: float | None = 120
     session_hours: float = 24
     """How long a track that nobody follows keeps its checkpoint and its live frames."""
+    queue: int = 32
+    """Requests in hand whose picture was not held when they came."""
+    keys: Keys = Keys()
     lazy: bool = False
     """Load the model only if a request needs it, and skip the warm-up: for a command that runs in-process."""

@@ -1,6 +1,8 @@
 import asyncio
+import gc
 import itertools
 import threading
+import weakref
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -80,3 +82,16 @@ def test_work_that_timed_out_is_never_run(scheduler, gate):
     gate.set()
     scheduler.submit(Lane.CLICK, ALONE, at_once(log.append, "next")).result(30)
     assert log == ["next"]
+
+
+def test_a_finished_job_is_freed_without_the_garbage_collector(scheduler):
+    work = at_once(int)
+    watched = weakref.ref(work)
+    gc.disable()
+    try:
+        scheduler.submit(Lane.CLICK, ALONE, work).result(30)
+        del work
+        scheduler.submit(Lane.CLICK, ALONE, at_once(int)).result(30)
+        assert watched() is None
+    finally:
+        gc.enable()

@@ -1,6 +1,7 @@
 """A cache that is bounded in bytes, and never computes one thing twice at once."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -18,6 +19,7 @@ class Cache:
     def __init__(self, max_bytes: int) -> None:
         self._held: LRUCache[Hashable, Any] = LRUCache(max_bytes, lambda v: OVERHEAD + getattr(v, "nbytes", 0))
         self._pending: dict[Hashable, asyncio.Task[Any]] = {}
+        self._callers: Counter[asyncio.Task[Any]] = Counter()
 
     def get(self, key: Hashable) -> Any:
         return self._held.get(key)
@@ -28,15 +30,19 @@ class Cache:
             return value
         if key not in self._pending:
             self._pending[key] = asyncio.create_task(self._fill(key, compute))
-        # One caller's leaving must not cancel the work that others wait for.
-        computed: Value = await asyncio.shield(self._pending[key])
-        return computed
+        task = self._pending[key]
+        self._callers[task] += 1
+        try:
+            computed: Value = await asyncio.shield(task)
+            return computed
+        finally:
+            self._callers[task] -= 1
+            if not self._callers[task]:  # the work goes on for as long as anyone waits for it
+                del self._callers[task], self._pending[key]
+                task.cancel()
 
     async def _fill(self, key: Hashable, compute: Callable[[], Awaitable[Value]]) -> Value:
-        try:
-            value = await compute()
-            with suppress(ValueError):  # larger than the whole cache
-                self._held[key] = value
-            return value
-        finally:
-            del self._pending[key]
+        value = await compute()
+        with suppress(ValueError):  # larger than the whole cache
+            self._held[key] = value
+        return value

@@ -13,6 +13,7 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import partial
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
@@ -94,6 +95,7 @@ class Scheduler:
     def __init__(self, timeout: float | None) -> None:
         """`timeout` is how many seconds a job may take, its wait included."""
         self.timeout = timeout
+        self.on_batch: Callable[[Lane, int], None] = lambda lane, size: None
         self._queues = {lane: _Queue() for lane in Lane}
         self._now = 0.0
         self._step_began: float | None = None
@@ -108,6 +110,7 @@ class Scheduler:
             queue.used = max(queue.used, self._now)  # idle time is not saved up
             queue.waiting.append(job)
             self._changed.notify()
+        job.future.add_done_callback(partial(self._withdraw, queue))
         return job.future
 
     async def run(self, lane: Lane, stage: Stage[In, Out], item: In) -> Out:
@@ -116,6 +119,9 @@ class Scheduler:
             return await asyncio.wait_for(asyncio.wrap_future(self.submit(lane, stage, item)), timeout)
         except TimeoutError:
             raise TimedOut(f"The worker did not answer within {self.timeout:g} s. Try again later.") from None
+
+    def depth(self, lane: Lane) -> int:
+        return len(self._queues[lane].waiting) + len(self._queues[lane].batch)
 
     def stalled_for(self) -> float:
         """Seconds that the current step has taken so far."""
@@ -139,11 +145,18 @@ class Scheduler:
                 self._now = queue.used
                 if not queue.batch:
                     queue.take_batch()
+                    self.on_batch(lane, len(queue.batch))
             self._step_began = began = time.monotonic()
             queue.step()
             self._step_began = None
             with self._changed:
                 queue.used += (time.monotonic() - began) / WEIGHTS[lane]
+
+    def _withdraw(self, queue: _Queue, future: Future[Any]) -> None:
+        """Callers who leave must not pile their pictures up in the lane. Given the job, this would make a cycle."""
+        if future.cancelled():
+            with self._changed:
+                queue.waiting = deque(job for job in queue.waiting if job.future is not future)
 
     def _busy(self) -> list[Lane]:
         return [lane for lane, queue in self._queues.items() if queue.batch or queue.waiting]

@@ -6,13 +6,13 @@ import multiprocessing
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evermask_registry.store import Store
-from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Url, VideoModels
+from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Key, Url, VideoModels
 from evermask_service.settings import Settings
 
 if TYPE_CHECKING:
@@ -24,10 +24,11 @@ class Connection:
     """Entering it gives the client."""
 
     url: str | None
+    key: str | None = field(repr=False)
     settings: Settings
 
     def __enter__(self) -> "Client":
-        self._opened = connect(self.url, self.settings)
+        self._opened = connect(self.url, self.key, self.settings)
         return self._opened.__enter__()
 
     def __exit__(self, *error: Any) -> None:
@@ -52,6 +53,7 @@ def connected(command: Callable[..., None]) -> Callable[..., None]:
 
 def _connection(
     url: Url = None,
+    key: Key = None,
     home: Home = Settings.home,
     checkpoint: Checkpoint = None,
     video_models: VideoModels = None,
@@ -59,16 +61,16 @@ def _connection(
     precision: Bits = "auto",
 ) -> Connection:
     return Connection(
-        url, Settings(home, checkpoint=checkpoint, video_models=video_models, device=device, precision=precision)
+        url, key, Settings(home, checkpoint=checkpoint, video_models=video_models, device=device, precision=precision)
     )
 
 
 @contextmanager
-def connect(url: str | None, settings: Settings) -> Iterator["Client"]:
+def connect(url: str | None, key: str | None, settings: Settings) -> Iterator["Client"]:
     from evermask.client import Client
 
     if url:
-        with Client(url) as client:
+        with Client(url, key=key) as client:
             yield client
         return
     from evermask_service.backend import Backend

@@ -16,6 +16,7 @@ from evermask_service.cli.options import (
     Engine,
     FitSteps,
     Interval,
+    Key,
     Memory,
     Module,
     Out,
@@ -76,6 +77,7 @@ def continual(
     epochs: Epochs = None,
     form: Form = "late",
     url: Annotated[str | None, option("url", "A server to train. Without it, a new home in --out is used.")] = None,
+    key: Key = None,
     checkpoint: Checkpoint = None,
     device: Device = "auto",
     precision: Bits = "auto",
@@ -85,7 +87,7 @@ def continual(
     from evermask_service.evaluation.continual import FILE, learn_in_turn
 
     settings = Settings(out / "home", checkpoint=checkpoint, device=device, precision=precision, cache_mb=cache_mb)
-    with connect(url, settings) as client:
+    with connect(url, key, settings) as client:
         results = learn_in_turn(
             client, datasets, out, lambda name, data: follow(client, client.train(name, data, epochs=epochs, form=form))
         )

@@ -1,6 +1,5 @@
 """`evermask serve` and `evermask segment`, and the entry point."""
 
-import logging
 import signal
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Annotated
 import typer
 
 from evermask.errors import EvermaskError, InvalidInput
+from evermask.keys import checked_key
 from evermask_service.cli import evaluate, modules, tracking, training
 from evermask_service.cli.connection import Connection, connected, with_safetensors
 from evermask_service.cli.options import (
@@ -24,7 +24,7 @@ from evermask_service.cli.options import (
     clicks,
     option,
 )
-from evermask_service.settings import Settings
+from evermask_service.settings import Keys, Settings
 
 app = typer.Typer(
     help="Segment pictures and track objects with one resident SAM and a module for each domain.",
@@ -57,16 +57,17 @@ def serve(
     session_hours: Annotated[
         float, option("session-hours", "How long an abandoned track keeps its checkpoint.", min=0.0001, max=10**6)
     ] = Settings.session_hours,
+    queue: Annotated[int, option("queue", "New pictures that may wait. More get a 429.", min=1)] = Settings.queue,
+    use_key: Annotated[list[str] | None, option("use-key", "A key to segment, track and list. Repeatable.")] = None,
+    admin_key: Annotated[list[str] | None, option("admin-key", "A key to do anything. Repeatable.")] = None,
 ) -> None:
     """Run the server."""
-    from evermask_service import server
+    from evermask_service import logs, server
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    for name in ("evermask", "uvicorn"):
-        logging.getLogger(name).setLevel(logging.INFO)
-    settings = Settings(
-        home, host, port, checkpoint, video_models, device, precision, cache_mb, batch_size, timeout, session_hours
-    )
+    logs.configure()
+    keys = Keys(*(tuple(map(checked_key, own or ())) for own in (use_key, admin_key)))
+    model = checkpoint, video_models, device, precision
+    settings = Settings(home, host, port, *model, cache_mb, batch_size, timeout, session_hours, queue, keys)
     server.serve(with_safetensors(settings))
 
 

@@ -9,7 +9,7 @@ import typer
 from evermask import limits
 from evermask_service.cli.connection import Connection, connect, connected
 from evermask_service.cli.folders import pictures_in, samcl_checkout, spread
-from evermask_service.cli.options import Home, Url, option
+from evermask_service.cli.options import Home, Key, Url, option
 from evermask_service.cli.tables import print_table
 from evermask_service.settings import Settings
 
@@ -25,10 +25,11 @@ Folder = Annotated[Path, typer.Argument(exists=True, file_okay=False)]
 def list_(
     retired: Annotated[bool, option("retired", "Include retired modules.")] = False,
     url: Url = None,
+    key: Key = None,
     home: Home = Settings.home,
 ) -> None:
     """Show every module's versions."""
-    with connect(url, Settings(home)) as client:
+    with connect(url, key, Settings(home)) as client:
         listing = client.modules(retired=retired)
     rows = []
     for module in listing.modules:
@@ -64,13 +65,14 @@ def pull(
     name: Annotated[str, typer.Argument(help="NAME for the active version, or NAME@VERSION.")],
     out: Annotated[Path | None, option("out", "By default, NAME.safetensors.", dir_okay=False)] = None,
     url: Url = None,
+    key: Key = None,
     home: Home = Settings.home,
 ) -> None:
     """Download a module, with its routing embeddings."""
     module, at, version = name.partition("@")
     if at and not version.isdecimal():
         raise typer.BadParameter(f"The version in {name} must be a number.")
-    with connect(url, Settings(home)) as client:
+    with connect(url, key, Settings(home)) as client:
         data = client.pull(module, int(version) if at else None)
     out = out or Path(f"{name}.safetensors")
     out.write_bytes(data)

@@ -15,6 +15,7 @@ def option(name: str, help: str, **details: Any) -> Any:
 
 
 Url = Annotated[str | None, option("url", "A running server. Without it, the work is done here, on --home.")]
+Key = Annotated[str | None, option("key", "For the server at --url. The variable keeps it out of `ps`.")]
 Home = Annotated[Path, option("home", "The folder that holds the modules and datasets.", file_okay=False)]
 Checkpoint = Annotated[
     Path | None,

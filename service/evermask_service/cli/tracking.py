@@ -10,7 +10,7 @@ import typer
 from evermask.errors import EvermaskError, InvalidInput, NotFound, Unavailable
 from evermask_service.cli import options
 from evermask_service.cli.connection import Connection, connect, connected
-from evermask_service.cli.options import Home, Out, Url, clicks, given, option
+from evermask_service.cli.options import Home, Key, Out, Url, clicks, given, option
 from evermask_service.cli.tables import print_table
 from evermask_service.settings import Settings
 
@@ -136,9 +136,9 @@ def export(client: "Client", session: "Session", out: Path, *, jsonl: bool) -> E
 
 
 @tracks.command("list")
-def list_tracks(url: Url = None, home: Home = Settings.home) -> None:
+def list_tracks(url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
     """Show every track, oldest first."""
-    with connect(url, Settings(home)) as client:
+    with connect(url, key, Settings(home)) as client:
         rows = [(t.id, t.options.video or "live", len(t.objects), t.state, t.detail) for t in client.tracks()]
     print_table(("Id", "Video", "Objects", "State", "Detail"), rows, "No tracks.")
 
@@ -153,31 +153,31 @@ def follow(connection: Connection, id: Id, out: Out, jsonl: Lines = False) -> No
 
 
 @tracks.command()
-def pause(id: Id, url: Url = None, home: Home = Settings.home) -> None:
+def pause(id: Id, url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
     """Stop a detached track. Its masks are kept, and `follow` goes on with it."""
-    with connect(url, Settings(home)) as client:
+    with connect(url, key, Settings(home)) as client:
         print(client.edit(id, {"type": "detach", "detached": False}).detail)
 
 
 @tracks.command("delete")
-def delete_track(id: Id, url: Url = None, home: Home = Settings.home) -> None:
+def delete_track(id: Id, url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
     """Delete a track's prompts, masks and checkpoints."""
-    with connect(url, Settings(home)) as client:
+    with connect(url, key, Settings(home)) as client:
         client.delete_track(id)
     print(f"The track {id} is deleted.")
 
 
 @videos.command("list")
-def list_videos(url: Url = None, home: Home = Settings.home) -> None:
+def list_videos(url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
     """Show every uploaded video, oldest first."""
-    with connect(url, Settings(home)) as client:
+    with connect(url, key, Settings(home)) as client:
         rows = [(v.id, f"{v.width}×{v.height}", v.frames, v.name) for v in client.videos()]
     print_table(("Id", "Size", "Frames", "Name"), rows, "No videos.")
 
 
 @videos.command("delete")
-def delete_video(id: Id, url: Url = None, home: Home = Settings.home) -> None:
+def delete_video(id: Id, url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
     """Delete a video and its tracks."""
-    with connect(url, Settings(home)) as client:
+    with connect(url, key, Settings(home)) as client:
         client.delete_video(id)
     print(f"The video {id} is deleted.")

@@ -1,6 +1,8 @@
-"""GET /health and GET /ready."""
+"""GET /health, GET /ready and GET /metrics."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from evermask.schemas import Health, Readiness
 from evermask_service.backend import TheBackend
@@ -18,3 +20,9 @@ async def health() -> Health:
 async def ready(backend: TheBackend) -> Readiness:
     """The model is loaded and warm, and the worker is not hung. Otherwise 503."""
     return backend.readiness()
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(backend: TheBackend) -> Response:
+    """In Prometheus's text format."""
+    return Response(generate_latest(backend.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
