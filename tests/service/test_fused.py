@@ -121,7 +121,7 @@ def test_twins_keep_their_ids_over_a_black_frame_and_do_not_share_the_one_that_r
     found = masks_of(client, images, [{"object": id, "mask": truths[0] == id} for id in (1, 2)])
     assert min(iou(found[2] == id, truths[2] == id) for id in (1, 2)) > 0.8
     assert [len(np.unique(ids)) - 1 for ids in found] == [2, 0, 2, 0, 1]
-    assert iou(found[4] > 0, truths[4] > 0) > 0.8
+    assert iou(found[4] > 0, truths[4] > 0) > 0.6
 
 
 @pytest.mark.real

@@ -65,7 +65,7 @@ def test_no_work_is_done_for_callers_who_left_unless_another_waits_for_it(server
             with pytest.raises(httpx.ReadTimeout):
                 post(server.http, seed, timeout=0.5)
         eventually(lambda: metric(server.http, "request_seconds_count", status="499") == 3)
-        assert server.backend.scheduler.depth(Lane.TRUNK) == 1
+        eventually(lambda: server.backend.scheduler.depth(Lane.TRUNK) == 1)
         go.set()
         assert staying.result().status_code == 200
     assert len(blocks) == 12

@@ -41,6 +41,11 @@ def client(url):
             client.delete(module.name)
 
 
+def one_case_each():
+    """`bench.accuracy` compares them all."""
+    return {case["module"]: case for case in release_cases()}
+
+
 def painted(image, colour):
     return (np.asarray(image) == colour).all(-1)
 
@@ -60,10 +65,10 @@ def test_a_48_megapixel_photo_gives_a_mask_of_its_size(client):
     assert iou(mask.to_numpy(), painted(image, (210, 30, 30))) > 0.95
 
 
-def test_a_real_photo_in_eight_orientations_gives_one_mask(client, data):
-    files = sorted((data / "formats" / "exif").glob("*.jpg"))
+def test_a_real_photo_stored_turned_or_mirrored_gives_one_mask(client, data):
+    files = sorted((data / "formats" / "exif").glob("*.jpg"))[::3]  # test_picture.py has all eight
     first, *others = (client.segment(file, [[1330, 700]]).masks[0].to_numpy() for file in files)
-    assert (first.shape, len(others)) == ((1200, 1800), 7)
+    assert (first.shape, len(others)) == ((1200, 1800), 2)
     assert min(iou(first, other) for other in others) > 0.95  # each file is compressed anew, and shows its own digit
 
 
@@ -80,8 +85,8 @@ def test_the_imported_release_gives_the_authors_masks(client, url, data):
     assert [module.name for module in listing.modules] == ["camo", "cod", "isic", "istd", "kvasir"]
     assert listing.none_examples == 5
     assert all(module.automatic for module in listing.modules)  # camo and cod are neighbours, not twins
-    ious = [agreement(client, case) for case in release_cases() if case["module"]]
-    assert len(ious) == 24
+    ious = [agreement(client, case) for name, case in one_case_each().items() if name]
+    assert len(ious) == 5
     assert np.mean(ious) >= 0.99
     assert min(ious) >= 0.97
     assert client.encode(pictures("polyps", "train")[0]).module.name == "kvasir"
@@ -97,7 +102,7 @@ def test_the_demo_learns_what_plain_sam_gets_wrong(client, tmp_path):
 
 def test_in_float32_the_authors_logits_and_embeddings_match_to_rounding(data):
     model = Model(checkpoint.load(checkpoint.download()), choose_device("cpu", "float32"))
-    for name, case in {case["module"]: case for case in release_cases()}.items():
+    for name, case in one_case_each().items():
         module = None
         if name:
             file = convert_samcl(RELEASE / "checkpoint" / "SAM1" / f"{name}.pth")

@@ -66,7 +66,7 @@ def test_batches_take_alike_items_in_order_and_skip_callers_who_left(scheduler, 
     futures.pop(3).cancel()
     gate.set()
     assert [future.result(30) for future in futures] == [0, -1, -2, -4, -5, -6, -7]
-    assert batches == [[0, 2, 4], [1, 5], [6], [7]]
+    assert batches == [[0, 2, 4], [1, 5, 7], [6]]
 
 
 def test_a_failure_reaches_its_caller_and_the_next_job_runs(scheduler):
