@@ -67,5 +67,5 @@ def demo(client, out, pictures=20, epochs=3, shown=4):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as home, connect(None, Settings(Path(home))) as client:
+    with tempfile.TemporaryDirectory() as home, connect(None, None, Settings(Path(home))) as client:
         demo(client, Path(sys.argv[1]))

@@ -14,7 +14,7 @@ from evermask.clicks import scoring_prompt
 from evermask_service.cli.tables import print_table
 from evermask_worker.pickles import convert_samcl
 
-CLIPS, FRAMES = 8, 4
+CLIPS, FRAMES = 6, 4
 
 
 def last_mask(client, shots, first):
