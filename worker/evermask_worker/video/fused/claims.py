@@ -32,8 +32,6 @@ STAYS, NEARBY, RETURNS = Bar(0.4, 1.5), Bar(0.45, 0.9), Bar(0.6, 0.7)
 """Where the object just was, close to there, and anywhere else or after a cut."""
 AGREES = 0.5
 """The IoU from which two masks are of one thing."""
-BIAS = 0.5
-"""Added to the logits. At this size, SAM 2.1's masks are a little thin."""
 
 
 @dataclass(frozen=True)
@@ -97,10 +95,10 @@ def _ask(view: View, trail: Trail, window: Box, cells: Tensor | None) -> Steps[C
     if cells is not None and (mask.presence <= 0 or _iou(cover(mask.logits) > 0.5, cells) < AGREES):
         box = windows.bounds(cells.cpu().numpy(), (0, 0, sam2.side, sam2.side))
         mask = sam2.decode(recalled, box=mask.logits.new_tensor(box))
-    shown = (mask.logits > -BIAS).cpu().numpy()
+    shown = (mask.logits > 0).cpu().numpy()
     if mask.presence <= 0 or not shown.any():
         return None
-    return Claim(window, encoding, mask.logits + BIAS, mask.pointer, mask.iou, windows.bounds(shown, window))
+    return Claim(window, encoding, mask.logits, mask.pointer, mask.iou, windows.bounds(shown, window))
 
 
 def identify(trail: Trail, patches: Patches, cells: Tensor) -> tuple[float, float]:

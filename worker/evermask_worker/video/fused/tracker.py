@@ -117,7 +117,7 @@ def _share(claim: Claim, standing: list[Claim]) -> Tensor:
 
 def _learn(view: View, trail: Trail, claim: Claim) -> Steps[None]:
     sam2, learner = view.models.sam2, trail.learner
-    mask = F.interpolate(claim.logits[None, None] - claims.BIAS, sam2.side, mode="bilinear")[0, 0].sigmoid()
+    mask = F.interpolate(claim.logits[None, None], sam2.side, mode="bilinear")[0, 0].sigmoid()
     trail.remember(sam2.memorise(claim.encoding, mask), claim.pointer)
     yield
     if claim.patches and learner.is_due and claim.identity >= FAMILIAR:

@@ -11,8 +11,8 @@ from evermask_worker.video.engine import Box
 from evermask_worker.video.learner import Learner
 from evermask_worker.video.stored import Tensors
 
-MEMORIES, POINTERS = 3, 16
-"""SAM 2.1 itself keeps seven memories. Windows follow the object, so older ones add little."""
+MEMORIES, POINTERS = 7, 16
+"""As many as SAM 2.1 was trained with."""
 PATIENCE = 8
 """Frames for which a lost object is expected where it was."""
 
