@@ -302,8 +302,12 @@ paths:
       tags:
       - modules
       summary: Retire Module
-      description: Stop serving a module. Its versions are kept, and activating one
+      description: 'Stop serving a module. Its versions are kept, and activating one
         brings it back.
+
+
+        With `purge`, its versions and examples are deleted for good. For `none`,
+        that deletes plain SAM''s examples.'
       operationId: retire_module
       parameters:
       - name: name
@@ -312,6 +316,13 @@ paths:
         schema:
           type: string
           title: Name
+      - name: purge
+        in: query
+        required: false
+        schema:
+          type: boolean
+          default: false
+          title: Purge
       responses:
         '204':
           description: Successful Response
@@ -1215,7 +1226,7 @@ paths:
       tags:
       - operations
       summary: Ready
-      description: The model is loaded and warm, and the worker is not hung. Otherwise
+      description: A worker has its model loaded and warm, and is not hung. Otherwise
         503.
       operationId: ready
       responses:

@@ -15,6 +15,7 @@ from bench.measure import seconds
 from bench.speed import POINTS, jpeg
 from bench.synthetic import random_domain, random_module_file
 from evermask_registry.backbone import SAM_VIT_B
+from evermask_registry.folder import Folder
 from evermask_registry.registry import Registry
 from evermask_worker.allocator import keep_freed_memory
 from evermask_worker.device import choose_device
@@ -26,7 +27,7 @@ from evermask_worker.scheduler import Scheduler, finish
 
 def fill(home, count):
     """Register modules in one snapshot, sparing the selector all the trainings between."""
-    registry = Registry(home)
+    registry = Registry(Folder(home))
     snapshot = registry.latest().but(backbone=SAM_VIT_B.id)
     for seed in range(count):
         weights = registry.add_weights(random_module_file(SAM_VIT_B, seed=seed))

@@ -22,6 +22,7 @@ def _no_settings_from_the_environment():
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("EVERMASK_")]:
             patch.delenv(name)
+        patch.setenv("EVERMASK_LAPSE", "3")
         yield
 
 

@@ -100,9 +100,9 @@ class Client(VideoCalls):
         reply = self._call("PUT", _path(name, "active"), json={"version": version})
         return ModuleInfo.model_validate_json(reply.content)
 
-    def delete(self, name: str) -> None:
-        """Retire a module. Its versions are kept."""
-        self._call("DELETE", _path(name))
+    def delete(self, name: str, *, purge: bool = False) -> None:
+        """Retire a module. Its versions are kept, unless `purge` deletes them and its examples for good."""
+        self._call("DELETE", _path(name), params={"purge": purge})
 
     def add_examples(self, name: str, examples: Iterable[Source], *, replace: bool = False) -> ExamplesReply:
         """Route pictures like these to `name`, or to plain SAM if that is `none`."""

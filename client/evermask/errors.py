@@ -65,10 +65,18 @@ class TimedOut(Unavailable):
     status, title = 504, "Timed out"
 
 
+class StoreUnreachable(Unavailable):
+    title = "Store unreachable"
+
+
 class StorageFailure(EvermaskError):
     """The store is full, unreadable or damaged."""
 
     status, title = 507, "Storage failure"
+
+
+class QuotaFull(StorageFailure):
+    title = "Quota full"
 
 
 class TrainingFailed(EvermaskError):

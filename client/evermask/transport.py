@@ -1,5 +1,6 @@
 """What all the client's calls share: the HTTP connection, errors, and prompts as callers hold them."""
 
+import itertools
 import json
 import random
 import re
@@ -24,9 +25,18 @@ REPEATABLE = ("segment", "images")
 
 class Transport:
     def __init__(
-        self, url: str = "http://127.0.0.1:8000", *, key: str | None = None, timeout: float | None = None
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        key: str | None = None,
+        timeout: float | None = None,
+        patience: float = 60,
     ) -> None:
-        """`timeout` bounds the wait for a reply, in seconds. By default only the server's own limit does."""
+        """`timeout` bounds the wait for a reply, in seconds. By default only the server's own limit does.
+
+        `patience` is how many seconds a server that fails, or has gone, is tried again for.
+        """
+        self._patience, self._has_met = patience, False
         try:
             local = httpx.URL(url).host in ("127.0.0.1", "localhost", "::1")
         except httpx.InvalidURL as error:
@@ -46,15 +56,32 @@ class Transport:
         self._http.close()
 
     def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
-        reply, deadline = self._send(method, path, options), time.monotonic() + (self._http.timeout.read or PATIENCE)
-        while reply.status_code == Busy.status and path in REPEATABLE and time.monotonic() < deadline:
-            asked = reply.headers.get("retry-after", "")
-            pause = (int(asked) if asked.isdecimal() else 1) * random.uniform(1, 1.5)  # callers must not return as one
-            time.sleep(max(0, min(pause, deadline - time.monotonic())))
-            reply = self._send(method, path, options)
-        if not reply.is_success:
-            raise refusal(str(reply.url), reply.status_code, reply.content)
+        """What changes nothing is tried again, if the server is busy or a part of it has failed."""
+        may_repeat, first_failure = path in REPEATABLE or (method == "GET" and path != "ready"), None
+        for tries in itertools.count():
+            asked = ""
+            try:
+                reply, self._has_met = self._send(method, path, options), True
+                if reply.is_success:
+                    break
+                asked = reply.headers.get("retry-after", "")
+                raise refusal(str(reply.url), reply.status_code, reply.content)
+            except Unavailable as error:
+                first_failure = first_failure or time.monotonic()
+                left = first_failure + self._patience_with(error) - time.monotonic()
+                if left <= 0 or not may_repeat:
+                    raise
+                pause = int(asked) if asked.isdecimal() else min(2, 0.05 * 2 ** min(tries, 6))
+                time.sleep(min(left, pause * random.uniform(1, 1.5)))  # callers must not return as one
         return reply
+
+    def _patience_with(self, error: Unavailable) -> float:
+        """An address that has never answered is more likely wrong than down."""
+        cause, timeout = error.__cause__, self._http.timeout.read
+        is_stranger = isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.UnsupportedProtocol)
+        if isinstance(cause, httpx.ReadTimeout) or (is_stranger and not self._has_met):
+            return 0
+        return (timeout or PATIENCE) if isinstance(error, Busy) else min(self._patience, timeout or self._patience)
 
     def _send(self, method: str, path: str, options: dict[str, Any]) -> httpx.Response:
         try:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Collection
-from pathlib import Path
 
 from evermask.datasets.dataset import Labelled
 from evermask.errors import NotFound
@@ -40,15 +39,14 @@ class Manifest(Document):
 class Datasets:
     """A training's upload becomes part of the dataset only when a new manifest names it."""
 
-    def __init__(self, home: Path) -> None:
-        self.store = Store(home / "datasets")
+    def __init__(self, home: Store) -> None:
+        self.store = home.at("datasets")
 
     def names(self) -> list[str]:
         return [name for name in self.store.names("") if self.store.exists(f"{name}/manifest.json")]
 
     def manifest(self, name: str) -> Manifest:
-        key = f"{name}/manifest.json"
-        return Manifest.read(self.store, key) if self.store.exists(key) else Manifest()
+        return Manifest.find(self.store, f"{name}/manifest.json") or Manifest()
 
     def commit(self, name: str, manifest: Manifest) -> None:
         self.store.replace(f"{name}/manifest.json", manifest.to_bytes())
@@ -83,15 +81,17 @@ class Datasets:
     def features_key(self, name: str, sample: Sample) -> str:
         return f"{name}/features/{sample.picture}.safetensors"
 
+    def features(self, name: str) -> set[str]:
+        return set(self.store.keys(f"{name}/features"))
+
     def uploads(self, name: str) -> list[str]:
         return self.store.names(f"{name}/uploads")
 
     def drop_upload(self, name: str, upload: str) -> None:
-        self.store.delete(f"{name}/uploads/{upload}")
+        self.store.clear(f"{name}/uploads/{upload}")
 
     def keep_features(self, name: str, samples: Collection[Sample]) -> None:
-        for key in set(self.store.keys(f"{name}/features")) - {self.features_key(name, s) for s in samples}:
-            self.store.delete(key)
+        self.store.delete(*self.features(name) - {self.features_key(name, sample) for sample in samples})
 
     def forget(self, name: str) -> None:
         self.store.delete(f"{name}/manifest.json")

@@ -30,4 +30,4 @@ def recorded(store: Store, record: str) -> list[str]:
 def drop_abandoned(store: Store, record: str) -> None:
     for id in store.names(""):
         if is_id(id) and id < new_id(ago=ABANDONED) and not store.exists(f"{id}/{record}"):
-            store.delete(id)
+            store.clear(id)

@@ -86,8 +86,12 @@ def _split(data: bytes) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
             f"The module file is truncated, or is not safetensors ({error}). "
             "Pickles are never read: convert SAMCL checkpoints with `evermask modules import`."
         ) from error
-    # safetensors has checked the header, but gives out its metadata only for files on disk.
-    return tensors, json.loads(_header(data)).get("__metadata__") or {}
+    return tensors, metadata_in(data)
+
+
+def metadata_in(data: bytes) -> dict[str, str]:
+    """Of a file that safetensors has checked. It gives this out only for files on disk."""
+    return json.loads(_header(data)).get("__metadata__") or {}
 
 
 def _check_metadata(metadata: dict[str, str], backbone: Backbone) -> Form:

@@ -27,10 +27,18 @@ class Document(Record):
 
     @classmethod
     def read(cls, store: Store, key: str) -> Self:
+        if (found := cls.find(store, key)) is None:
+            raise store.missing(key)
+        return found
+
+    @classmethod
+    def find(cls, store: Store, key: str) -> Self | None:
+        if (data := store.find(key)) is None:
+            return None
         try:
-            fields = cls.upgraded(json.loads(store.read(key)))
+            fields = cls.upgraded(json.loads(data))
             if (found := fields["format_version"]) != cls.model_fields["format_version"].default:
-                raise StorageFailure(f"The file {store.root.name}/{key} is in format {found}. Upgrade Evermask.")
+                raise StorageFailure(f"The file {store.prefix}{key} is in format {found}. Upgrade Evermask.")
             return cls.model_validate(fields)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise store.damaged(key) from error

@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import Field
 
 from evermask.errors import InvalidInput, NotFound
-from evermask.schemas import AUTO, NAME_PATTERN, NEAREST, NONE
+from evermask.schemas import AUTO, NAME_PATTERN, NEAREST, NONE, ModuleInfo, VersionInfo
 from evermask_registry.backbone import Backbone
 from evermask_registry.records import Document, Record
 
@@ -64,6 +64,8 @@ class Snapshot(Document):
     """The examples of `none`."""
     selector: str | None = None
     """The key of the selector for `domains`, or None while they hold no module."""
+    requests: tuple[str, ...] = ()
+    """The ids of the latest changes, so that one which is delivered twice is made once."""
 
     @classmethod
     def upgraded(cls, fields: dict[str, Any]) -> dict[str, Any]:
@@ -81,7 +83,7 @@ class Snapshot(Document):
     def check_backbone(self, backbone: Backbone) -> None:
         if self.backbone not in (None, backbone.id):
             raise InvalidInput(
-                f"The modules in this home folder fit the backbone {self.backbone}, but the checkpoint is "
+                f"The modules in this home fit the backbone {self.backbone}, but the checkpoint is "
                 f"{backbone.id}. Use the checkpoint that they were made for, or another --home."
             )
 
@@ -111,6 +113,21 @@ class Snapshot(Document):
 
     def examples(self, name: str) -> Examples | None:
         return self.plain if name == NONE else self.version(name).examples
+
+    def files(self, name: str | None = None) -> set[str]:
+        """The keys of weights and examples: all, or those of one name."""
+        versions = (v for own, module in self.modules.items() if name in (None, own) for v in module.versions)
+        plain = {self.plain.key} if self.plain and name in (None, NONE) else set()
+        return plain | {key for version in versions for key in (version.weights, version.examples.key)}
+
+    def info(self, name: str) -> ModuleInfo:
+        module = self.module(name, even_retired=True)
+        versions = [
+            VersionInfo(version=v.version, form=v.form, created=v.created, examples=v.examples.count, metrics=v.metrics)
+            for v in module.versions
+        ]
+        state = {"active": module.active, "retired": module.retired, "automatic": module.automatic}
+        return ModuleInfo.model_validate({"name": name, **state, "versions": versions, "warnings": self.warnings(name)})
 
     def warnings(self, name: str) -> list[str]:
         """What the user should know of how a module is routed."""
@@ -168,6 +185,12 @@ class Snapshot(Document):
     def with_retired(self, name: str) -> Self:
         self.module(name)
         return self.with_module(name, active=None, retired=True)
+
+    def without(self, name: str) -> Self:
+        if name == NONE:
+            return self.but(plain=None)
+        self.module(name, even_retired=True)
+        return self.but(modules={own: module for own, module in self.modules.items() if own != name})
 
     def with_automatic(self, name: str, automatic: bool) -> Self:
         self.module(name)

@@ -71,6 +71,11 @@ class Standing:
     def left(self) -> int:
         return max(self.plan.left(self.grid), len(self.unanswered))
 
+    @property
+    def is_due(self) -> bool:
+        """Whether it should run with nobody following."""
+        return self.plan.detached and not self.failure and self.left() > 0
+
     def info(self, *, followed: bool = False) -> TrackInfo:
         left, choice = self.left(), self.choice
         state, detail = self._state(left, followed)
@@ -96,12 +101,11 @@ class Standing:
     def page(self, start: int, stop: int | None) -> MaskPage:
         frames: list[FrameMasks] = []
         size = 0
-        for index in self.track.tracked(range(self.kept.stop)[start:stop]):
+        for index, stored in self.track.tracked(range(self.kept.stop)[start:stop]):
             if len(frames) >= PAGE_FRAMES or size >= PAGE_BYTES:
                 return MaskPage(frames=frames, next=index)
-            if frame := self.masks(index):
-                frames.append(frame)
-                size += sum(len(found.rle.counts) for found in frame.objects)
+            frames.append(self._shown(index, stored))
+            size += sum(len(found.counts) for found in stored.objects)
         return MaskPage(frames=frames, next=None)
 
     def _state(self, left: int, followed: bool) -> tuple[TrackState, str]:

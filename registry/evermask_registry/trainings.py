@@ -1,11 +1,9 @@
 """Training jobs in the store, where any process that shares the home can follow, cancel or resume them."""
 
-from pathlib import Path
-
 from evermask.errors import Conflict, NotFound
 from evermask.schemas import Training
 from evermask_registry.datasets import Datasets, Sample
-from evermask_registry.ids import ABANDONED, is_recorded, new_id, recorded
+from evermask_registry.ids import ABANDONED, is_id, is_recorded, new_id, recorded
 from evermask_registry.records import Document
 from evermask_registry.store import Store
 
@@ -32,9 +30,10 @@ class Report(Document):
 
 
 class Trainings:
-    def __init__(self, home: Path) -> None:
-        self.store = Store(home / "trainings")
+    def __init__(self, home: Store) -> None:
+        self.store = home.at("trainings")
         self.datasets = Datasets(home)
+        self._ended: set[str] = set()
 
     def add(self, job: Job, training: Training) -> Training:
         """Asking again for what is unfinished, as after a crash, gives that training."""
@@ -51,7 +50,12 @@ class Trainings:
 
     def unfinished(self) -> list[Job]:
         """Oldest first."""
-        return [Job.read(self.store, f"{id}/job.json") for id in self.ids() if not self.has_ended(id)]
+        ids = (id for id in self.store.names("") if is_id(id) and not self.has_ended(id))
+        return [job for id in ids if (job := Job.find(self.store, f"{id}/job.json"))]
+
+    def claims(self, name: str) -> Store:
+        """For the lease on a name, whose trainings must run one after another."""
+        return self.store.at(f"claims/{name}")
 
     def get(self, id: str) -> Training:
         if not is_recorded(self.store, id, "job.json"):
@@ -59,14 +63,15 @@ class Trainings:
         return Report.read(self.store, f"{id}/{'end' if self.has_ended(id) else 'progress'}.json").training
 
     def has_ended(self, id: str) -> bool:
-        return self.store.exists(f"{id}/end.json")
+        if id not in self._ended and self.store.exists(f"{id}/end.json"):
+            self._ended.add(id)
+        return id in self._ended
 
     def report(self, training: Training) -> None:
         self.store.replace(f"{training.id}/progress.json", Report(training=training).to_bytes())
 
     def checkpoint(self, id: str) -> bytes | None:
-        key = f"{id}/checkpoint.safetensors"
-        return self.store.read(key) if self.store.exists(key) else None
+        return self.store.find(f"{id}/checkpoint.safetensors")
 
     def save_checkpoint(self, id: str, data: bytes) -> None:
         self.store.replace(f"{id}/checkpoint.safetensors", data)
@@ -91,10 +96,13 @@ class Trainings:
 
     def delete_dataset(self, name: str) -> None:
         self.datasets.check(name)
-        if using := [job.id for job in self.unfinished() if job.name == name]:
-            raise Conflict(f"The training {using[0]} uses the dataset {name}. Cancel it, or wait for it.")
+        self.check_idle(name)
         self.datasets.forget(name)
         self._tidy(name)
+
+    def check_idle(self, name: str) -> None:
+        if using := [job.id for job in self.unfinished() if job.name == name]:
+            raise Conflict(f"The training {using[0]} uses {name}. Cancel it, or wait for it.")
 
     def _tidy(self, name: str) -> None:
         """An upload that is still arriving has no job yet, and is spared."""

@@ -1,6 +1,6 @@
 """Uploaded videos in the store. docs/video.md has the layout."""
 
-from pathlib import Path
+from typing import IO
 
 from evermask.errors import NotFound
 from evermask.tracking import VideoInfo
@@ -26,8 +26,8 @@ class Entry(Document):
 class Videos:
     """An upload becomes a video when its entry is written."""
 
-    def __init__(self, home: Path) -> None:
-        self.store = Store(home / "videos")
+    def __init__(self, home: Store) -> None:
+        self.store = home.at("videos")
 
     def ids(self) -> list[str]:
         return recorded(self.store, "video.json")
@@ -40,8 +40,8 @@ class Videos:
     def file_key(self, id: str) -> str:
         return f"{id}/file"
 
-    def path(self, id: str) -> Path:
-        return self.store.root / self.file_key(id)
+    def open(self, id: str) -> IO[bytes]:
+        return self.store.open(self.file_key(id))
 
     def contents(self, id: str) -> Contents:
         return Contents.read(self.store, f"{id}/contents.json")
@@ -52,7 +52,7 @@ class Videos:
 
     def delete(self, id: str) -> None:
         self.store.delete(f"{id}/video.json")
-        self.store.delete(id)
+        self.store.clear(id)
 
     def tidy(self) -> None:
         drop_abandoned(self.store, "video.json")

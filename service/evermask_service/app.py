@@ -13,6 +13,7 @@ from evermask_service.backend import Backend
 from evermask_service.guards import BodyLimit, LocalOnly, is_loopback
 from evermask_service.keys import KeyCheck
 from evermask_service.logs import Observed
+from evermask_service.quota import QuotaCheck
 from evermask_service.routes import health, modules, segment, socket, tracks, trainings, videos
 
 
@@ -46,6 +47,8 @@ def create_app(backend: Backend) -> App:
     app = App()
     app.state.backend = backend
     problems.install(app)
+    if backend.settings.quota_gb is not None:
+        app.add_middleware(QuotaCheck, backend.quota)
     app.add_middleware(BodyLimit, backend.settings.timeout)
     if backend.settings.keys:
         app.add_middleware(KeyCheck, backend.settings.keys)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from evermask.datasets.files import as_path
 from evermask.tracking import FrameMasks
-from evermask_registry.store import Store
+from evermask_registry.folder import Folder
 
 FOLDER_RATE = 24
 """Frames a second, for an overlay on a folder's frames."""
@@ -33,7 +33,7 @@ def write_png(frame: FrameMasks, folder: Path) -> None:
 
 
 def write_lines(frames: Iterable[FrameMasks], path: Path) -> None:
-    Store(path.parent).stream(path.name, (f"{frame.model_dump_json()}\n".encode() for frame in frames))
+    Folder(path.parent).stream(path.name, (f"{frame.model_dump_json()}\n".encode() for frame in frames))
 
 
 def write_overlay(frames: Iterable[FrameMasks], source: Path, path: Path) -> None:

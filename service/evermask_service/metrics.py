@@ -10,7 +10,7 @@ SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 
 
 
 class Metrics:
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         counter = partial(Counter, namespace="evermask", registry=registry)
@@ -20,8 +20,12 @@ class Metrics:
         self.stages = histogram("stage_seconds", "Stages of requests about pictures.", ["stage"], buckets=SECONDS)
         self.pictures = counter("picture_cache", "Requests by whether their picture was held.", ["result"])
         self.routes = counter("routed", "Requests by the module that answered, and why.", ["module", "reason"])
-        batches = histogram("batch_size", "Jobs in a batch.", ["lane"], buckets=(1, 2, 4, 8, 16, 32, 64))
-        scheduler.on_batch = lambda lane, size: batches.labels(lane.value).observe(size)
-        depth = gauge("queue_depth", "Jobs that wait for the device or are on it.", ["lane"])
+        self.batches = histogram("batch_size", "Jobs in a batch.", ["lane"], buckets=(1, 2, 4, 8, 16, 32, 64))
+        self.depth = gauge("queue_depth", "Jobs that wait or are being worked on.", ["lane"])
+        self.workers = gauge("workers", "Workers that this process can use.")
+
+    def watch(self, scheduler: Scheduler) -> None:
+        self.workers.set(1)
+        scheduler.on_batch = lambda lane, size: self.batches.labels(lane.value).observe(size)
         for lane in Lane:
-            depth.labels(lane.value).set_function(partial(scheduler.depth, lane))
+            self.depth.labels(lane.value).set_function(partial(scheduler.depth, lane))

@@ -1,14 +1,12 @@
 """Running the app on uvicorn: in the foreground, or beside the caller on a thread."""
 
+import asyncio
 import math
 import socket
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import closing, contextmanager
-from datetime import timedelta
-from typing import Any
+from contextlib import contextmanager, suppress
 
 import uvicorn
 
@@ -23,11 +21,10 @@ from evermask_worker.allocator import keep_freed_memory
 def serve(settings: Settings) -> None:
     """Serve until interrupted. If the model cannot load, stop and raise the reason."""
     keep_freed_memory()
-    with closing(Backend(settings)) as backend:
-        server = _Server(backend)
-        server.run()
-        if server.failure:
-            raise server.failure
+    server = _Server(Backend(settings))
+    server.run()
+    if server.failure:
+        raise server.failure
 
 
 @contextmanager
@@ -35,17 +32,16 @@ def running(backend: Backend) -> Iterator[str]:
     """Serve on a thread, and give the URL. Port 0 takes a free one."""
     server = _Server(backend)
     thread = threading.Thread(target=server.run, name="evermask-http", daemon=True)
-    with closing(backend):
-        thread.start()
-        while not server.started:
-            if not thread.is_alive():
-                raise Unavailable(f"The server could not listen on {backend.settings.host}.")
-            time.sleep(0.005)
-        try:
-            yield f"http://{backend.settings.host}:{server.servers[0].sockets[0].getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            thread.join()
+    thread.start()
+    while not server.started:
+        if not thread.is_alive():
+            raise Unavailable(f"The server could not listen on {backend.settings.host}.")
+        time.sleep(0.005)
+    try:
+        yield f"http://{backend.settings.host}:{server.servers[0].sockets[0].getsockname()[1]}"
+    finally:
+        server.should_exit = True
+        thread.join()
 
 
 class _Server(uvicorn.Server):
@@ -69,11 +65,13 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        if not self.backend.settings.lazy:
-            self.backend.start().add_done_callback(self._stop_if_failed)
-            self.backend.run_trainings()
-            self.backend.sessions.look_after(timedelta(hours=self.backend.settings.session_hours))
+        await self.backend.workers.start(self._stop_if_failed)
 
-    def _stop_if_failed(self, loading: Future[Any]) -> None:
-        self.failure = loading.exception()
-        self.should_exit |= self.failure is not None
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.backend.workers.stop(), self.config.timeout_graceful_shutdown)
+
+    def _stop_if_failed(self, error: BaseException | None) -> None:
+        self.failure = error
+        self.should_exit |= error is not None

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
-DeviceName = Literal["auto", "cpu", "cuda"]
-Precision = Literal["auto", "float32", "bfloat16", "float16"]
+from evermask_worker.settings import WorkerSettings
+
+HOME = "~/.evermask"
 
 
 @dataclass(frozen=True)
@@ -18,23 +18,13 @@ class Keys:
 
 
 @dataclass(frozen=True)
-class Settings:
-    home: Path = Path("~/.evermask")
+class Settings(WorkerSettings):
+    home: str | Path = HOME
+    """A folder, or s3://BUCKET/PREFIX."""
+    redis: str | None = field(default=None, repr=False)
     host: str = "127.0.0.1"
     port: int = 8000
-    checkpoint: Path | None = None
-    """A safetensors file or a folder with one. By default, the original SAM ViT-B from Hugging Face."""
-    video_models: Path | None = None
-    """A folder with the engine `fused`'s models. By default they come from Hugging Face."""
-    device: DeviceName = "auto"
-    precision: Precision = "auto"
-    cache_mb: int = 384
-    batch_size: int | None = None
-    timeout: float | None = 120
-    session_hours: float = 24
-    """How long a track that nobody follows keeps its checkpoint and its live frames."""
     queue: int = 32
-    """Requests in hand whose picture was not held when they came."""
+    """For each worker, requests in hand whose picture was not held when they came."""
+    quota_gb: float | None = None
     keys: Keys = Keys()
-    lazy: bool = False
-    """Load the model only if a request needs it, and skip the warm-up: for a command that runs in-process."""

@@ -27,8 +27,12 @@ class Server:
     http: httpx.Client
 
     @property
+    def station(self):
+        return self.backend.workers.station
+
+    @property
     def encoder(self):
-        return self.backend.start().result().model.encoder
+        return self.station.load().result().model.encoder
 
     def blocks_run(self):
         """A list that gains the batch size of each transformer block that runs from now on."""
@@ -59,7 +63,7 @@ def start(tiny_checkpoint, video_models, engine, tmp_path):
             backend = Backend(Settings(**usual | {"video_models": video_models} | changes))
             url = stack.enter_context(running(backend))
             http = stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
-            client = stack.enter_context(evermask.Client(url))
+            client = stack.enter_context(evermask.Client(url, patience=0))
             client.track, client.detach = (partial(call, engine=engine) for call in (client.track, client.detach))
             return Server(url, backend, client, http)
 

@@ -63,7 +63,7 @@ def test_missing_wrong_and_other_weights_are_named_and_the_track_can_be_tried_ag
     shutil.copytree(tiny_video_models, folder, dirs_exist_ok=True)
     with client.follow(session.track, window=1) as again:
         assert disc_of(next(iter(again)), 1) == 1
-    eventually(lambda: not server.backend.sessions._open)
+    eventually(lambda: not server.station.sessions.open)
     config = sam2 / "config.json"
     config.write_text(config.read_text().replace('"image_size": 64', '"image_size": 32'))
     other = start(home=server.backend.settings.home, video_models=folder).client

@@ -60,12 +60,12 @@ def test_no_work_is_done_for_callers_who_left_unless_another_waits_for_it(server
     go, blocks = hold_up(server), server.blocks_run()
     with ThreadPoolExecutor() as pool:
         staying = pool.submit(post, server.http, 0)
-        eventually(lambda: server.backend.scheduler.depth(Lane.TRUNK))
+        eventually(lambda: server.station.scheduler.depth(Lane.TRUNK))
         for seed in (0, 1, 2):
             with pytest.raises(httpx.ReadTimeout):
                 post(server.http, seed, timeout=0.5)
         eventually(lambda: metric(server.http, "request_seconds_count", status="499") == 3)
-        eventually(lambda: server.backend.scheduler.depth(Lane.TRUNK) == 1)
+        eventually(lambda: server.station.scheduler.depth(Lane.TRUNK) == 1)
         go.set()
         assert staying.result().status_code == 200
     assert len(blocks) == 12

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from evermask import InvalidInput, masks
-from evermask_service.rendering import polygons
+from evermask_worker.rendering import polygons
 from evermask_worker.resizing import enlarge
 
 SHAPES = array_shapes(min_dims=2, max_dims=2, max_side=14)

@@ -175,7 +175,7 @@ def test_modules_come_and_go_under_traffic_without_a_failure(client, module):
 
 
 def test_a_request_that_waits_through_many_changes_is_still_routed(server, module, monkeypatch):
-    client, worker = server.client, server.backend.start().result()
+    client, worker = server.client, server.station.load().result()
     client.push("m", module(routed=False), examples("red"))
     waiting, changed, encode = threading.Event(), threading.Event(), worker._encode
 

@@ -120,7 +120,7 @@ def test_a_hung_worker_fails_readiness_and_times_requests_out(start):
     assert server.http.get("/health").json() == {"status": "ok"}
     hook.remove()
     cure.set()
-    server.backend.scheduler.timeout = 60
+    server.station.scheduler.timeout = 60
     assert server.http.post("/segment", json=GOOD).status_code == 200
     assert server.client.ready().status == "ready"
 
@@ -133,5 +133,5 @@ def test_a_loading_server_is_alive_but_not_ready(start, monkeypatch):
     check(server.http.post("/segment", json=GOOD), 503, "loading")
     assert server.http.get("/health").status_code == 200
     loaded.set()
-    server.backend.start().result(60)
+    server.station.load().result(60)
     assert server.client.ready().device.startswith("cpu")

@@ -37,7 +37,7 @@ def test_a_dropped_connection_and_a_later_visit_give_each_frame_once_and_the_sam
                 session._socket.socket.shutdown(sockets.SHUT_RDWR)
             if len(frames) == 4:
                 break
-    eventually(lambda: not server.backend.sessions._open)
+    eventually(lambda: not server.station.sessions.open)
     assert client.track_info(session.track).state == "paused"
     with client.follow(session.track, after=frames[-1].sequence) as later:
         assert stored([*frames, *later]) == unbroken(client, 9)
@@ -82,7 +82,7 @@ def test_an_abandoned_session_loses_its_working_state_and_nothing_that_the_user_
 
 def test_a_second_process_on_the_home_cannot_run_an_open_track_but_can_read_it(start):
     first = start()
-    second = start(home=first.backend.settings.home).client
+    second = start(home=first.backend.settings.home, lapse=0.5).client
     with first.client.track(upload(first.client, 2), [given(1, 0)]) as session:
         list(session)
         with pytest.raises(evermask.Conflict, match="Another process"):
@@ -92,9 +92,9 @@ def test_a_second_process_on_the_home_cannot_run_an_open_track_but_can_read_it(s
 
 def test_a_failure_is_reported_and_the_track_can_be_tried_again(server, client):
     video = upload(client, 3)
-    file = server.backend.sessions.videos.path(video.id)
+    file = server.backend.settings.home / "videos" / video.id / "file"
     file.rename(aside := file.with_name("aside"))
-    with client.track(video, [given(1, 0)]) as session, pytest.raises(evermask.EvermaskError, match="Cannot read"):
+    with client.track(video, [given(1, 0)]) as session, pytest.raises(evermask.EvermaskError, match="is missing"):
         list(session)
     assert client.track_info(session.track).state == "failed"
     aside.rename(file)

@@ -11,6 +11,7 @@ from PIL import Image
 
 import evermask
 from bench.live import server_process
+from evermask_registry.folder import Folder
 from evermask_registry.module_file import ModuleFile
 from evermask_registry.trainings import Trainings
 from tests.drawing import labelled, saved, spotted, tinted, zip_of
@@ -42,7 +43,7 @@ def stored(server, pattern):
 
 
 def resident_weights(server):
-    model = server.backend.start().result().model
+    model = server.station.load().result().model
     parts = model.encoder.stock, model.decoder.stock, model.decoder.prompts
     return [tensor.clone() for part in parts for tensor in part.state_dict().values()]
 
@@ -148,7 +149,7 @@ def test_a_killed_server_resumes_from_the_last_epoch_to_the_same_weights(tiny_ch
         training = client.train("red", dataset, epochs=4)
         until(client, training, lambda now: now.epoch >= 2)
         process.kill()
-    assert [job.id for job in Trainings(tmp_path).unfinished()] == [training.id]
+    assert [job.id for job in Trainings(Folder(tmp_path)).unfinished()] == [training.id]
     with server_process(*options, home=tmp_path) as (url, _), evermask.Client(url) as client:
         seen = []
         assert client.wait(training, seen.append).losses == unbroken.losses

@@ -16,6 +16,12 @@ class Timings:
         yield
         self._seconds[name] = self._seconds.get(name, 0) + time.perf_counter() - began
 
+    def add(self, milliseconds: dict[str, float]) -> None:
+        """The stages that a worker timed."""
+        for name, took in milliseconds.items():
+            if name != "total":
+                self._seconds[name] = self._seconds.get(name, 0) + took / 1000
+
     def milliseconds(self) -> dict[str, float]:
         seconds = {"total": time.perf_counter() - self._began, **self._seconds}
         return {name: round(value * 1000, 2) for name, value in seconds.items()}

@@ -1,21 +1,22 @@
 """A request's path through the model: trunk, route, tail, decoder, with whatever precedes the prompt cached."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from evermask.errors import InvalidInput
 from evermask.schemas import AUTO
-from evermask_registry.module_file import Embeddings
 from evermask_registry.registry import Registry
 from evermask_worker.cache import Cache
 from evermask_worker.frames import SamPrompt
 from evermask_worker.modules.aug_module import AugModule
 from evermask_worker.modules.publisher import Publisher
-from evermask_worker.modules.router import Route, Router, fixed_route
+from evermask_worker.modules.route import Route, fixed_route
+from evermask_worker.modules.router import Router
 from evermask_worker.picture import Picture
 from evermask_worker.sam.decoder import token_count
 from evermask_worker.sam.model import Candidates, Model, Query, Trunk
@@ -59,7 +60,7 @@ class Worker:
     ) -> tuple[Route, list[Candidates]]:
         """Each prompt's candidates. With no prompts, this readies the picture for its first click."""
         if isinstance(picture, Picture):
-            fixed_route(self.registry.latest(), choice)  # a wrong name fails before the slow part
+            fixed_route(await self.registry.current(), choice)  # a wrong name fails before the slow part
             with timings.stage("trunk"):
                 picture = await self._encode(image_id, picture)
         trunk = picture.trunk
@@ -88,10 +89,9 @@ class Worker:
             raise InvalidInput(f"The forward pass overflowed with the module {route.name}. Use another module.")
         return route, results
 
-    async def embed(self, pictures: AsyncIterator[Picture]) -> Embeddings:
-        """The routing embeddings of examples, which wait behind requests and stay out of their cache."""
-        embeddings = [(await self.scheduler.run(Lane.UPKEEP, self._trunk, p.pixels)).embedding async for p in pictures]
-        return np.array(embeddings, np.float16)
+    async def embed(self, picture: Picture) -> NDArray[np.float32]:
+        """An example's routing embedding. It waits behind requests, and stays out of their cache."""
+        return (await self.scheduler.run(Lane.UPKEEP, self._trunk, picture.pixels)).embedding
 
     async def _encode(self, image_id: str, picture: Picture) -> Encoded:
         async def encode() -> Encoded:
@@ -101,7 +101,7 @@ class Worker:
 
     async def _route(self, image_id: str, trunk: Trunk, choice: str) -> Route:
         """The request's one snapshot is taken here, after its wait for the trunk: old selectors are deleted."""
-        snapshot = self.registry.latest()
+        snapshot = await self.registry.current()
         snapshot.check_backbone(self.model.backbone)
         if route := fixed_route(snapshot, choice):
             return route

@@ -17,7 +17,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Literal
 
 from evermask import limits
-from evermask.errors import InvalidInput, TooLarge
+from evermask.errors import InvalidInput, StoreUnreachable, TooLarge
 from evermask.pictures import SUFFIX
 
 Kind = Literal["dataset", "set of frames"]
@@ -41,6 +41,8 @@ class File:
         try:
             with self.open() as file:
                 return file.read(self.size)
+        except StoreUnreachable:
+            raise
         except Exception as error:  # each of a zip's compression methods fails in its own way
             raise InvalidInput(f"The file cannot be read ({error}).") from error
 
@@ -63,7 +65,7 @@ def opened(source: Path | IO[bytes], kind: Kind = "dataset") -> Iterator[list[Fi
 
 
 @contextmanager
-def frames_in(source: Path) -> Iterator[list[File]]:
+def frames_in(source: Path | IO[bytes]) -> Iterator[list[File]]:
     """A video's pictures, in order. Folders below theirs, such as one of results, are passed over."""
     with opened(source, "set of frames") as files:
         pictures = [file for file in files if not file.is_json]

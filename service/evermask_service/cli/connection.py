@@ -1,19 +1,18 @@
 """A client for a command: of a running server, or of one that lives only as long as the command."""
 
 import hashlib
-import inspect
 import multiprocessing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from evermask_registry.store import Store
-from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Key, Url, VideoModels
-from evermask_service.settings import Settings
+from evermask_registry.folder import Folder
+from evermask_registry.home import is_url
+from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Key, Url, VideoModels, sharing
+from evermask_service.settings import HOME, Settings
 
 if TYPE_CHECKING:
     from evermask.client import Client
@@ -35,26 +34,10 @@ class Connection:
         self._opened.__exit__(*error)
 
 
-def connected(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options of `_connection`, and their result, not yet opened, as its first argument."""
-    _, *own = inspect.signature(command).parameters.values()
-    shared = inspect.signature(_connection).parameters
-
-    @wraps(command)
-    def run(**arguments: Any) -> None:
-        connection = _connection(**{name: arguments.pop(name) for name in shared})
-        command(connection, **arguments)
-
-    options = [*own, *shared.values()]
-    run.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
-    run.__annotations__ = {option.name: option.annotation for option in options}
-    return run
-
-
 def _connection(
     url: Url = None,
     key: Key = None,
-    home: Home = Settings.home,
+    home: Home = HOME,
     checkpoint: Checkpoint = None,
     video_models: VideoModels = None,
     device: Device = "auto",
@@ -63,6 +46,15 @@ def _connection(
     return Connection(
         url, key, Settings(home, checkpoint=checkpoint, video_models=video_models, device=device, precision=precision)
     )
+
+
+def _for_the_store(url: Url = None, key: Key = None, home: Home = HOME) -> Connection:
+    return Connection(url, key, Settings(home))
+
+
+connected = sharing(_connection)
+connected_lightly = sharing(_for_the_store)
+"""For a command that needs no model."""
 
 
 @contextmanager
@@ -79,7 +71,7 @@ def connect(url: str | None, key: str | None, settings: Settings) -> Iterator["C
 
     keep_freed_memory()
     backend = Backend(replace(with_safetensors(settings), port=0, timeout=None, lazy=True))
-    with running(backend) as own_url, Client(own_url) as client:
+    with running(backend) as own_url, Client(own_url, patience=0) as client:
         yield client
 
 
@@ -90,7 +82,7 @@ def with_safetensors(settings: Settings) -> Settings:
         return settings
     with source.open("rb") as file:
         name = hashlib.file_digest(file, "sha256").hexdigest()
-    target = settings.home.expanduser() / "checkpoints" / f"{name}.safetensors"
+    target = Path(HOME if is_url(settings.home) else settings.home).expanduser() / "checkpoints" / f"{name}.safetensors"
     if not target.exists():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
             child.submit(_convert, source, target).result()
@@ -100,4 +92,4 @@ def with_safetensors(settings: Settings) -> Settings:
 def _convert(source: Path, target: Path) -> None:
     from evermask_worker.pickles import sam_as_safetensors
 
-    Store(target.parent).create(target.name, sam_as_safetensors(source))
+    Folder(target.parent).create(target.name, sam_as_safetensors(source))

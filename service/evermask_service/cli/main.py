@@ -1,4 +1,4 @@
-"""`evermask serve` and `evermask segment`, and the entry point."""
+"""`evermask segment`, and the entry point."""
 
 import signal
 import sys
@@ -8,23 +8,16 @@ from typing import Annotated
 import typer
 
 from evermask.errors import EvermaskError, InvalidInput
-from evermask.keys import checked_key
-from evermask_service.cli import evaluate, modules, tracking, training
-from evermask_service.cli.connection import Connection, connected, with_safetensors
+from evermask_service.cli import evaluate, hosting, modules, tracking, training
+from evermask_service.cli.connection import Connection, connected
 from evermask_service.cli.options import (
-    Bits,
     Box,
-    Checkpoint,
-    Device,
-    Home,
     Module,
     Negatives,
     Points,
-    VideoModels,
     clicks,
     option,
 )
-from evermask_service.settings import Keys, Settings
 
 app = typer.Typer(
     help="Segment pictures and track objects with one resident SAM and a module for each domain.",
@@ -38,37 +31,8 @@ app.add_typer(training.datasets, name="datasets")
 app.add_typer(tracking.tracks, name="tracks")
 app.add_typer(tracking.videos, name="videos")
 app.add_typer(evaluate.app, name="evaluate")
-
-
-@app.command()
-def serve(
-    host: Annotated[str, option("host", "The address to listen on.")] = Settings.host,
-    port: Annotated[int, option("port", "The port to listen on.", min=0, max=65535)] = Settings.port,
-    home: Home = Settings.home,
-    checkpoint: Checkpoint = None,
-    video_models: VideoModels = None,
-    device: Device = "auto",
-    precision: Bits = "auto",
-    cache_mb: Annotated[int, option("cache-mb", "MiB for encoded pictures.", min=0)] = Settings.cache_mb,
-    batch_size: Annotated[int | None, option("batch-size", "By default 8 on CUDA, 1 on a CPU.", min=1)] = None,
-    timeout: Annotated[
-        float | None, option("timeout", "Seconds that a request may wait for any one stage.", min=0.1)
-    ] = Settings.timeout,
-    session_hours: Annotated[
-        float, option("session-hours", "How long an abandoned track keeps its checkpoint.", min=0.0001, max=10**6)
-    ] = Settings.session_hours,
-    queue: Annotated[int, option("queue", "New pictures that may wait. More get a 429.", min=1)] = Settings.queue,
-    use_key: Annotated[list[str] | None, option("use-key", "A key to segment, track and list. Repeatable.")] = None,
-    admin_key: Annotated[list[str] | None, option("admin-key", "A key to do anything. Repeatable.")] = None,
-) -> None:
-    """Run the server."""
-    from evermask_service import logs, server
-
-    logs.configure()
-    keys = Keys(*(tuple(map(checked_key, own or ())) for own in (use_key, admin_key)))
-    model = checkpoint, video_models, device, precision
-    settings = Settings(home, host, port, *model, cache_mb, batch_size, timeout, session_hours, queue, keys)
-    server.serve(with_safetensors(settings))
+app.command()(hosting.serve)
+app.command()(hosting.worker)
 
 
 @app.command()
@@ -101,6 +65,7 @@ def segment(
 
 app.command()(tracking.track)
 app.command()(training.train)
+app.command()(hosting.backup)
 
 
 def main() -> None:

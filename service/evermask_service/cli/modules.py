@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from evermask import limits
-from evermask_service.cli.connection import Connection, connect, connected
+from evermask_service.cli.connection import Connection, connected, connected_lightly
 from evermask_service.cli.folders import pictures_in, samcl_checkout, spread
-from evermask_service.cli.options import Home, Key, Url, option
+from evermask_service.cli.options import option
 from evermask_service.cli.tables import print_table
-from evermask_service.settings import Settings
 
 if TYPE_CHECKING:
     from evermask.schemas import ExamplesReply, ModuleInfo
@@ -22,14 +21,12 @@ Folder = Annotated[Path, typer.Argument(exists=True, file_okay=False)]
 
 
 @app.command("list")
+@connected_lightly
 def list_(
-    retired: Annotated[bool, option("retired", "Include retired modules.")] = False,
-    url: Url = None,
-    key: Key = None,
-    home: Home = Settings.home,
+    connection: Connection, retired: Annotated[bool, option("retired", "Include retired modules.")] = False
 ) -> None:
     """Show every module's versions."""
-    with connect(url, key, Settings(home)) as client:
+    with connection as client:
         listing = client.modules(retired=retired)
     rows = []
     for module in listing.modules:
@@ -61,18 +58,17 @@ def push(
 
 
 @app.command()
+@connected_lightly
 def pull(
+    connection: Connection,
     name: Annotated[str, typer.Argument(help="NAME for the active version, or NAME@VERSION.")],
     out: Annotated[Path | None, option("out", "By default, NAME.safetensors.", dir_okay=False)] = None,
-    url: Url = None,
-    key: Key = None,
-    home: Home = Settings.home,
 ) -> None:
     """Download a module, with its routing embeddings."""
     module, at, version = name.partition("@")
     if at and not version.isdecimal():
         raise typer.BadParameter(f"The version in {name} must be a number.")
-    with connect(url, key, Settings(home)) as client:
+    with connection as client:
         data = client.pull(module, int(version) if at else None)
     out = out or Path(f"{name}.safetensors")
     out.write_bytes(data)
@@ -102,11 +98,16 @@ def routing(
 
 @app.command()
 @connected
-def delete(connection: Connection, name: Name) -> None:
+def delete(
+    connection: Connection,
+    name: Name,
+    purge: Annotated[bool, typer.Option("--purge", help="Delete its versions and examples for good.")] = False,
+) -> None:
     """Retire a module. Its versions are kept."""
     with connection as client:
-        client.delete(name)
-    print(f"{name} is retired. `evermask modules activate {name} VERSION` brings it back.")
+        client.delete(name, purge=purge)
+    back = f"`evermask modules activate {name} VERSION` brings it back."
+    print(f"{name} is deleted." if purge else f"{name} is retired. {back}")
 
 
 @app.command()

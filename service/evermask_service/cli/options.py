@@ -1,22 +1,44 @@
 """The options that commands share. Each is also an EVERMASK_* environment variable."""
 
+import inspect
+from collections.abc import Callable
 from contextlib import suppress
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from evermask.errors import InvalidInput
-from evermask_service.settings import DeviceName, Precision
+from evermask_worker.settings import DeviceName, Precision
+
+Command = Callable[..., None]
 
 
 def option(name: str, help: str, **details: Any) -> Any:
     return typer.Option(f"--{name}", envvar="EVERMASK_" + name.upper().replace("-", "_"), help=help, **details)
 
 
+def sharing(make: Callable[..., object]) -> Callable[[Command], Command]:
+    """Give a command the options of `make`, and what that makes of them as its first argument."""
+    shared = inspect.signature(make).parameters
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**arguments: Any) -> None:
+            command(make(**{name: arguments.pop(name) for name in shared}), **arguments)
+
+        options = [*list(inspect.signature(command).parameters.values())[1:], *shared.values()]
+        run.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
+        run.__annotations__ = {option.name: option.annotation for option in options}
+        return run
+
+    return decorate
+
+
 Url = Annotated[str | None, option("url", "A running server. Without it, the work is done here, on --home.")]
 Key = Annotated[str | None, option("key", "For the server at --url. The variable keeps it out of `ps`.")]
-Home = Annotated[Path, option("home", "The folder that holds the modules and datasets.", file_okay=False)]
+Home = Annotated[str, option("home", "The folder, or s3://BUCKET/PREFIX, that holds modules, datasets and videos.")]
 Checkpoint = Annotated[
     Path | None,
     option(

@@ -9,10 +9,9 @@ import typer
 
 from evermask.errors import EvermaskError, InvalidInput, NotFound, Unavailable
 from evermask_service.cli import options
-from evermask_service.cli.connection import Connection, connect, connected
-from evermask_service.cli.options import Home, Key, Out, Url, clicks, given, option
+from evermask_service.cli.connection import Connection, connected, connected_lightly
+from evermask_service.cli.options import Out, clicks, given, option
 from evermask_service.cli.tables import print_table
-from evermask_service.settings import Settings
 
 if TYPE_CHECKING:
     from evermask.client import Client
@@ -136,9 +135,10 @@ def export(client: "Client", session: "Session", out: Path, *, jsonl: bool) -> E
 
 
 @tracks.command("list")
-def list_tracks(url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
+@connected_lightly
+def list_tracks(connection: Connection) -> None:
     """Show every track, oldest first."""
-    with connect(url, key, Settings(home)) as client:
+    with connection as client:
         rows = [(t.id, t.options.video or "live", len(t.objects), t.state, t.detail) for t in client.tracks()]
     print_table(("Id", "Video", "Objects", "State", "Detail"), rows, "No tracks.")
 
@@ -153,31 +153,35 @@ def follow(connection: Connection, id: Id, out: Out, jsonl: Lines = False) -> No
 
 
 @tracks.command()
-def pause(id: Id, url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
+@connected_lightly
+def pause(connection: Connection, id: Id) -> None:
     """Stop a detached track. Its masks are kept, and `follow` goes on with it."""
-    with connect(url, key, Settings(home)) as client:
+    with connection as client:
         print(client.edit(id, {"type": "detach", "detached": False}).detail)
 
 
 @tracks.command("delete")
-def delete_track(id: Id, url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
+@connected_lightly
+def delete_track(connection: Connection, id: Id) -> None:
     """Delete a track's prompts, masks and checkpoints."""
-    with connect(url, key, Settings(home)) as client:
+    with connection as client:
         client.delete_track(id)
     print(f"The track {id} is deleted.")
 
 
 @videos.command("list")
-def list_videos(url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
+@connected_lightly
+def list_videos(connection: Connection) -> None:
     """Show every uploaded video, oldest first."""
-    with connect(url, key, Settings(home)) as client:
+    with connection as client:
         rows = [(v.id, f"{v.width}×{v.height}", v.frames, v.name) for v in client.videos()]
     print_table(("Id", "Size", "Frames", "Name"), rows, "No videos.")
 
 
 @videos.command("delete")
-def delete_video(id: Id, url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
+@connected_lightly
+def delete_video(connection: Connection, id: Id) -> None:
     """Delete a video and its tracks."""
-    with connect(url, key, Settings(home)) as client:
+    with connection as client:
         client.delete_video(id)
     print(f"The video {id} is deleted.")

@@ -13,8 +13,8 @@ import typer
 
 from evermask import limits
 from evermask.errors import Conflict, InvalidInput
-from evermask_service.cli.connection import Connection, connect, connected
-from evermask_service.cli.options import Home, Key, Url, option
+from evermask_service.cli.connection import Connection, connected, connected_lightly
+from evermask_service.cli.options import Key, Url, option
 from evermask_service.cli.tables import print_table
 from evermask_service.settings import Settings
 
@@ -92,9 +92,10 @@ def _status(training: "Training") -> str:
 
 
 @trainings.command("list")
-def list_trainings(url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
+@connected_lightly
+def list_trainings(connection: Connection) -> None:
     """Show every training, oldest first."""
-    with connect(url, key, Settings(home)) as client:
+    with connection as client:
         rows = [(t.id, t.name, t.state, _status(t)) for t in client.trainings()]
     print_table(("Id", "Module", "State", "Detail"), rows, "No trainings.")
 
@@ -104,28 +105,31 @@ def follow_training(id: Id, url: Url = None, key: Key = None) -> None:
     """Show a server's training until it ends. Ctrl-C leaves it running."""
     if not url:
         raise InvalidInput("Give the server's --url. To resume without one, run the same `evermask train` again.")
-    with connect(url, key, Settings()) as client:
+    with Connection(url, key, Settings()) as client:
         follow(client, client.training(id))
 
 
 @trainings.command()
-def cancel(id: Id, url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
+@connected_lightly
+def cancel(connection: Connection, id: Id) -> None:
     """Stop a training. The module and its stored dataset stay as they were."""
-    with connect(url, key, Settings(home)) as client:
+    with connection as client:
         print(client.cancel(id).detail)
 
 
 @datasets.command("list")
-def list_datasets(url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
+@connected_lightly
+def list_datasets(connection: Connection) -> None:
     """Show how many pictures each name has stored."""
-    with connect(url, key, Settings(home)) as client:
+    with connection as client:
         rows = [(d.name, d.pictures, d.held_out) for d in client.datasets()]
     print_table(("Dataset", "Pictures", "Held out"), rows, "No datasets.")
 
 
 @datasets.command()
-def delete(name: str, url: Url = None, key: Key = None, home: Home = Settings.home) -> None:
+@connected_lightly
+def delete(connection: Connection, name: str) -> None:
     """Delete a name's pictures, labels and features. Its module's versions are kept."""
-    with connect(url, key, Settings(home)) as client:
+    with connection as client:
         client.delete_dataset(name)
     print(f"The dataset {name} is deleted.")

@@ -11,9 +11,9 @@ from evermask.datasets.files import opened
 from evermask.errors import Conflict, InvalidInput
 from evermask.schemas import AUTO, NONE
 from evermask.scores import continual
+from evermask_registry.folder import Folder
 from evermask_registry.records import Document
 from evermask_registry.snapshot import check_name
-from evermask_registry.store import Store
 from evermask_service.evaluation import drawing
 from evermask_service.evaluation.images import evaluate
 
@@ -36,7 +36,7 @@ class Results(Document):
 
 def learn_in_turn(client: Client, sources: list[Path], out: Path, learn: Callable[[str, Path], object]) -> Results:
     """Results are saved after each domain, and a second call with the same `out` goes on from there."""
-    names, store = [_name(source) for source in sources], Store(out)
+    names, store = [_name(source) for source in sources], Folder(out)
     if len(set(names)) < len(names):
         raise InvalidInput("Each dataset's folder or zip names its module, so no two may have the same name.")
     results = Results.read(store, FILE) if store.exists(FILE) else Results(domains=names)

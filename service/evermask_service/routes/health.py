@@ -18,8 +18,8 @@ async def health() -> Health:
 
 @router.get("/ready")
 async def ready(backend: TheBackend) -> Readiness:
-    """The model is loaded and warm, and the worker is not hung. Otherwise 503."""
-    return backend.readiness()
+    """A worker has its model loaded and warm, and is not hung. Otherwise 503."""
+    return backend.workers.readiness()
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -1,18 +1,24 @@
 """/modules: the registry."""
 
-from typing import Annotated
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Concatenate
 
+import numpy as np
 from fastapi import APIRouter, File, Form, Response, UploadFile
 
 from evermask import limits
-from evermask.errors import EvermaskError, InvalidInput, TooLarge
-from evermask.schemas import Activation, ExamplesReply, ModuleInfo, ModuleList, RoutingChoice, VersionInfo
-from evermask_registry.module_file import Embeddings, ModuleFile
-from evermask_registry.snapshot import Snapshot, check_name
+from evermask.errors import Conflict, EvermaskError, InvalidInput, TooLarge
+from evermask.schemas import Activation, ExamplesReply, ModuleInfo, ModuleList, RoutingChoice
+from evermask_registry.ids import new_id
+from evermask_registry.module_file import Embeddings
+from evermask_registry.snapshot import check_name
 from evermask_service import examples as shown
-from evermask_service.backend import Backend, TheBackend
+from evermask_service.backend import Arguments, Backend, Result, TheBackend
 from evermask_service.bodies import only_fields
-from evermask_worker.picture import Picture, decode
+from evermask_worker.picture import decode
+from evermask_worker.pixel_threads import off_loop
+from evermask_worker.station import Station
 
 router = APIRouter(prefix="/modules", tags=["modules"])
 PICTURES = File(description="Pictures of the domain, to route by.")
@@ -24,7 +30,7 @@ def list_modules(backend: TheBackend, retired: bool = False) -> ModuleList:
     snapshot = backend.registry.latest()
     names = sorted(name for name, module in snapshot.modules.items() if retired or not module.retired)
     plain = snapshot.plain.count if snapshot.plain else 0
-    return ModuleList(modules=[_info(snapshot, name) for name in names], none_examples=plain)
+    return ModuleList(modules=[snapshot.info(name) for name in names], none_examples=plain)
 
 
 @router.post(
@@ -46,10 +52,11 @@ async def upload_module(
     check_name(name)
     if (file.size or 0) > limits.MODULE_BYTES:
         raise TooLarge(f"A module file is at most {limits.MODULE_BYTES // limits.MIB} MiB. Is this a whole model?")
-    worker = await backend.worker()
-    module = await backend.off_loop(ModuleFile.parse, await file.read(), worker.model.backbone)
-    embeddings = await _embed(backend, examples) if examples else None
-    return _info(await worker.publisher.add_version(name, module, embeddings), name)
+    module, embeddings = await file.read(), None
+    if examples:
+        await backend.ask(None, Station.check_module, module)  # a wrong file fails before the slow part
+        embeddings = await _embed(backend, examples)
+    return await _change(backend, Station.add_version, name, module, embeddings)
 
 
 @router.get("/{name}", responses=shown.reply(shown.MODULE))
@@ -57,13 +64,18 @@ def get_module(backend: TheBackend, name: str) -> ModuleInfo:
     """A module's versions, their metrics, and which is active."""
     snapshot = backend.registry.latest()
     snapshot.module(name)
-    return _info(snapshot, name)
+    return snapshot.info(name)
 
 
 @router.delete("/{name}", status_code=204)
-async def retire_module(backend: TheBackend, name: str) -> None:
-    """Stop serving a module. Its versions are kept, and activating one brings it back."""
-    await (await backend.worker()).publisher.retire(name)
+async def retire_module(backend: TheBackend, name: str, purge: bool = False) -> None:
+    """Stop serving a module. Its versions are kept, and activating one brings it back.
+
+    With `purge`, its versions and examples are deleted for good. For `none`, that deletes plain SAM's examples.
+    """
+    if purge:
+        await asyncio.to_thread(_check_unused, backend, name)
+    await _change(backend, Station.purge if purge else Station.retire, name)
 
 
 @router.get("/{name}/file", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
@@ -77,13 +89,13 @@ def download_module(backend: TheBackend, name: str, version: int | None = None) 
 @router.put("/{name}/active", responses=shown.reply(shown.MODULE))
 async def activate_version(backend: TheBackend, name: str, body: Activation) -> ModuleInfo:
     """Promote a version or roll back to one, together with its examples."""
-    return _info(await (await backend.worker()).publisher.activate(name, body.version), name)
+    return await _change(backend, Station.activate, name, body.version)
 
 
 @router.put("/{name}/routing", responses=shown.reply(shown.MODULE))
 async def choose_routing(backend: TheBackend, name: str, body: RoutingChoice) -> ModuleInfo:
     """Let `auto` choose a module, or serve it only by name, whatever the server decided."""
-    return _info(await (await backend.worker()).publisher.set_automatic(name, body.automatic), name)
+    return await _change(backend, Station.set_automatic, name, body.automatic)
 
 
 @router.post(
@@ -96,38 +108,46 @@ async def add_examples(
     replace: Annotated[bool, Form()] = False,
 ) -> ExamplesReply:
     """Add pictures to route by, or `replace` the earlier ones. The name `none` stands for plain SAM."""
-    backend.registry.latest().examples(name)  # a wrong name fails before the slow part
-    embeddings = await _embed(backend, examples)
-    snapshot = await (await backend.worker()).publisher.add_examples(name, embeddings, replace=replace)
-    stored = snapshot.examples(name)
-    return ExamplesReply(name=name, examples=stored.count if stored else 0, warnings=snapshot.warnings(name))
+    (await backend.registry.current(within=0)).examples(name)  # a wrong name fails before the slow part
+    return await _change(backend, Station.add_examples, name, await _embed(backend, examples), replace)
+
+
+async def _change(
+    backend: Backend,
+    call: Callable[Concatenate[Station, str, Arguments], Awaitable[Result]],
+    *arguments: Arguments.args,
+    **none: Arguments.kwargs,
+) -> Result:
+    """Once this front has seen the new snapshot, so must each worker that it asks."""
+    result = await backend.ask(None, call, new_id(), *arguments, **none)
+    await backend.registry.current(within=0)
+    return result
+
+
+def _check_unused(backend: Backend, name: str) -> None:
+    backend.trainings.check_idle(name)
+    for track in backend.tracks.all():
+        if (choice := track.checkpoint().choice) and choice.version and choice.name == name:
+            raise Conflict(f"The track {track.id} needs {name} for its corrections. Delete the track first.")
 
 
 async def _embed(backend: Backend, files: list[UploadFile]) -> Embeddings:
     """Every file is checked before any is encoded. Decoding twice is cheaper than holding them all."""
     if len(files) > limits.EXAMPLES:
         raise TooLarge(f"There are {len(files)} examples. Send at most {limits.EXAMPLES} at a time.")
-    failures = []
+    failures, rows = [], []
     for file in files:
         try:
-            await backend.off_loop(_picture, file)
+            await off_loop(decode, await _read(file))
         except EvermaskError as error:
             failures.append(f"{file.filename}: {error}")
     if failures:
         raise InvalidInput("Some examples cannot be used, so nothing was changed.\n" + "\n".join(failures))
-    return await (await backend.worker()).embed(await backend.off_loop(_picture, file) for file in files)
+    for file in files:
+        rows.append(await backend.ask(None, Station.embed, await backend.workers.portable(await _read(file))))
+    return np.stack(rows)
 
 
-def _picture(upload: UploadFile) -> Picture:
-    upload.file.seek(0)
-    return decode(upload.file.read(limits.PICTURE_BYTES + 1))
-
-
-def _info(snapshot: Snapshot, name: str) -> ModuleInfo:
-    module = snapshot.modules[name]
-    versions = [
-        VersionInfo(version=v.version, form=v.form, created=v.created, examples=v.examples.count, metrics=v.metrics)
-        for v in module.versions
-    ]
-    state = {"active": module.active, "retired": module.retired, "automatic": module.automatic}
-    return ModuleInfo.model_validate({"name": name, **state, "versions": versions, "warnings": snapshot.warnings(name)})
+async def _read(upload: UploadFile) -> bytes:
+    await upload.seek(0)
+    return await upload.read(limits.PICTURE_BYTES + 1)

@@ -1,7 +1,7 @@
 """POST /segment and POST /images."""
 
-from contextlib import nullcontext
-from typing import Any
+from contextlib import suppress
+from typing import cast
 
 from fastapi import APIRouter, Request
 
@@ -13,9 +13,8 @@ from evermask_service import examples
 from evermask_service.admission import while_connected
 from evermask_service.backend import Backend, TheBackend
 from evermask_service.bodies import describe, read_body
-from evermask_service.rendering import render
-from evermask_worker.picture import decode
-from evermask_worker.prompts import sam_prompts
+from evermask_worker.pixel_threads import off_loop
+from evermask_worker.station import NOT_HELD, Station
 from evermask_worker.timings import Timings
 
 router = APIRouter(tags=["pictures"])
@@ -28,7 +27,7 @@ router = APIRouter(tags=["pictures"])
 )
 async def segment(request: Request, backend: TheBackend) -> SegmentReply:
     """Masks for points, a box or an earlier mask, from the module that suits the picture."""
-    return SegmentReply(**await _answer(request, SegmentRequest, backend))
+    return cast(SegmentReply, await _answer(request, SegmentRequest, backend))
 
 
 @router.post(
@@ -38,37 +37,34 @@ async def segment(request: Request, backend: TheBackend) -> SegmentReply:
 )
 async def encode_image(request: Request, backend: TheBackend) -> ImageReply:
     """Encode and route a picture before its first click."""
-    return ImageReply(**await _answer(request, ImageRequest, backend))
+    return await _answer(request, ImageRequest, backend)
 
 
-async def _answer(request: Request, model: type[ImageRequest], backend: Backend) -> dict[str, Any]:
+async def _answer(request: Request, model: type[ImageRequest], backend: Backend) -> ImageReply:
     timings = Timings()
     with backend.requests.place():
         body, file = await read_body(request, model)
         with backend.files.place(len(file or b"") // limits.MIB):
             reply = await while_connected(request, _reply(body, file, backend, timings))
-    milliseconds, metrics = timings.milliseconds(), backend.metrics
-    for stage, took in milliseconds.items():
+    timings.add(reply.timings_ms)
+    reply.timings_ms, metrics = timings.milliseconds(), backend.metrics
+    for stage, took in reply.timings_ms.items():
         metrics.stages.labels(stage).observe(took / 1000)
-    metrics.routes.labels(reply["module"].name if reply["module"] else NONE, reply["routing"].reason).inc()
-    return reply | {"timings_ms": milliseconds}
-
-
-async def _reply(body: ImageRequest, file: bytes | None, backend: Backend, timings: Timings) -> dict[str, Any]:
-    worker = await backend.worker()
-    image_id = body.image_id or "" if file is None else await backend.off_loop(picture_id, file)
-    held = worker.held(image_id)
-    if held is None and file is None:
-        raise ImageNotHeld("The server does not hold this image_id, or no longer does. Send the image again.")
-    with nullcontext() if held else backend.new_pictures.place():
-        backend.metrics.pictures.labels("hit" if held else "miss").inc()
-        with timings.stage("input"):
-            picture = await backend.off_loop(decode, file) if held is None else held
-            size = picture.size
-            prompts = await backend.off_loop(sam_prompts, body, size) if isinstance(body, SegmentRequest) else []
-        route, results = await worker.segment(image_id, picture, body.module, prompts, timings)
-    reply = {"image_id": image_id, "width": size[0], "height": size[1], "module": route.ref, "routing": route.routing}
-    if isinstance(body, SegmentRequest):
-        with timings.stage("masks"):
-            reply["masks"] = await backend.off_loop(render, results, body, size)
+    metrics.routes.labels(reply.module.name if reply.module else NONE, reply.routing.reason).inc()
     return reply
+
+
+async def _reply(body: ImageRequest, file: bytes | None, backend: Backend, timings: Timings) -> ImageReply:
+    body.image_id = image_id = body.image_id or "" if file is None else await off_loop(picture_id, file)
+    if await backend.workers.may_hold(image_id):
+        with suppress(ImageNotHeld):
+            reply = await backend.ask(image_id, Station.segment, body, None)
+            backend.metrics.pictures.labels("hit").inc()
+            return reply
+    if file is None:
+        raise ImageNotHeld(NOT_HELD)
+    with backend.new_pictures.place():
+        backend.metrics.pictures.labels("miss").inc()
+        with timings.stage("input"):
+            picture = await backend.workers.portable(file)
+        return await backend.ask(image_id, Station.segment, body, picture)

@@ -35,22 +35,26 @@ async def start_training(
 ) -> Training:
     """Check a dataset and queue the training of a module's next version. It serves if it passes the gate."""
     check_name(name)
-    await backend.worker()  # a model that cannot load fails this request, and leaves no job behind
+    announce = await backend.workers.expect_training()
     job = Job(id=new_id(), name=name, form=form, epochs=epochs, replace=replace, samples=())
     training = await asyncio.to_thread(accept, backend.trainings, job, dataset.file, skip_unusable=skip_unusable)
-    backend.run_trainings()
+    announce()
     return training
 
 
 @router.get("/trainings", responses=shown.reply(shown.TRAINING_LIST))
 def list_trainings(backend: TheBackend) -> TrainingList:
-    return TrainingList(trainings=[backend.trainings.get(id) for id in backend.trainings.ids()])
+    trainings = [backend.trainings.get(id) for id in backend.trainings.ids()]
+    backend.registry.latest()
+    return TrainingList(trainings=trainings)
 
 
 @router.get("/trainings/{id}", responses=shown.reply(shown.TRAINING))
 def get_training(backend: TheBackend, id: str) -> Training:
     """Progress, and at the end the outcome."""
-    return backend.trainings.get(id)
+    training = backend.trainings.get(id)
+    backend.registry.latest()  # what this reply says is published must serve the next request
+    return training
 
 
 @router.delete("/trainings/{id}", responses=shown.reply(shown.TRAINING))

@@ -30,7 +30,7 @@ async def upload_video(
     backend: TheBackend, request: Request, name: Annotated[str, Query(max_length=255)] = ""
 ) -> VideoInfo:
     """Store a video file, or a zip of frames. As the whole body it streams to the store; in a form it is copied."""
-    videos = backend.sessions.videos
+    videos = backend.videos
     if not request.headers.get("content-type", "").lower().startswith("multipart/"):
         return await anyio.to_thread.run_sync(_store, videos, name, _from_loop(request.stream()))
     async with request.form(max_files=1, max_fields=1) as form:
@@ -44,30 +44,34 @@ async def upload_video(
 @router.get("/videos")
 def list_videos(backend: TheBackend) -> VideoList:
     videos = []
-    for id in backend.sessions.videos.ids():
+    for id in backend.videos.ids():
         with suppress(NotFound):  # deleted meanwhile
-            videos.append(backend.sessions.videos.get(id))
+            videos.append(backend.videos.get(id))
     return VideoList(videos=videos)
 
 
 @router.get("/videos/{id}")
 def get_video(backend: TheBackend, id: str) -> VideoInfo:
-    return backend.sessions.videos.get(id)
+    return backend.videos.get(id)
 
 
 @router.get("/videos/{id}/masks")
-async def video_masks(backend: TheBackend, id: str, start: First = 0, stop: Stop = None) -> MaskPage:
+def video_masks(backend: TheBackend, id: str, start: First = 0, stop: Stop = None) -> MaskPage:
     """The stored masks of the video's latest track."""
-    await anyio.to_thread.run_sync(backend.sessions.videos.get, id)
-    if tracks := await anyio.to_thread.run_sync(backend.sessions.tracks.of, id):
-        return await track_masks(backend, tracks[-1].id, start, stop)
+    backend.videos.get(id)
+    if tracks := backend.tracks.of(id):
+        return track_masks(backend, tracks[-1].id, start, stop)
     raise NotFound(f"The video {id} has not been tracked. Start with POST /tracks, or the websocket /track.")
 
 
 @router.delete("/videos/{id}", status_code=204)
-async def delete_video(backend: TheBackend, id: str) -> None:
+def delete_video(backend: TheBackend, id: str) -> None:
     """Delete a video and its tracks, with their prompts, masks and checkpoints."""
-    await backend.sessions.delete_video(id)
+    backend.videos.get(id)
+    for track in backend.tracks.of(id):
+        with suppress(NotFound):
+            backend.tracks.delete(track.id)
+    backend.videos.delete(id)
 
 
 def _store(videos: Videos, name: str, chunks: Iterator[bytes]) -> VideoInfo:
@@ -77,7 +81,8 @@ def _store(videos: Videos, name: str, chunks: Iterator[bytes]) -> VideoInfo:
     id = new_id()
     try:
         videos.store.stream(videos.file_key(id), chunks)
-        found = survey(videos.path(id))
+        with videos.open(id) as file:
+            found = survey(file)
         (width, height), frames = found.size, len(found.contents.names or found.contents.timestamps)
         video = VideoInfo(
             id=id, name=name, created=datetime.now(UTC), width=width, height=height, frames=frames, damage=found.damage

@@ -17,6 +17,7 @@ from evermask_worker.modules.selector import ModuleSelector
 from evermask_worker.scheduler import ALONE, Lane, Scheduler
 
 Change = Callable[[Snapshot], Snapshot]
+REQUESTS_KEPT = 64
 
 
 @dataclass
@@ -27,7 +28,7 @@ class Publisher:
     device: Device
     _turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    async def add_version(self, name: str, file: ModuleFile, examples: Embeddings | None) -> Snapshot:
+    async def add_version(self, request: str, name: str, file: ModuleFile, examples: Embeddings | None) -> Snapshot:
         """A version that brings no examples is routed like the one that it replaces."""
         given = [embeddings for embeddings in (file.routing, examples) if embeddings is not None]
 
@@ -44,9 +45,9 @@ class Publisher:
             weights = self.registry.add_weights(file)
             return snapshot.with_version(name, file.form.name, weights, stored, file.metrics)
 
-        return await self.publish(name, change)
+        return await self.publish(request, name, change)
 
-    async def add_examples(self, name: str, examples: Embeddings, *, replace: bool) -> Snapshot:
+    async def add_examples(self, request: str, name: str, examples: Embeddings, *, replace: bool) -> Snapshot:
         def change(snapshot: Snapshot) -> Snapshot:
             earlier = snapshot.examples(name)
             if replace or not earlier:
@@ -54,27 +55,21 @@ class Publisher:
             stored = self.store_examples(self.registry.embeddings(earlier), examples, least_gap=earlier.least_gap)
             return snapshot.with_examples(name, stored)
 
-        return await self.publish(name, change)
-
-    async def activate(self, name: str, version: int) -> Snapshot:
-        return await self.publish(name, lambda snapshot: snapshot.with_active(name, version))
-
-    async def retire(self, name: str) -> Snapshot:
-        return await self.publish(name, lambda snapshot: snapshot.with_retired(name))
-
-    async def set_automatic(self, name: str, automatic: bool) -> Snapshot:
-        return await self.publish(name, lambda snapshot: snapshot.with_automatic(name, automatic))
+        return await self.publish(request, name, change)
 
     def store_examples(self, *sets: Embeddings, least_gap: float = 0) -> Examples:
         merged = domain.merge(*sets)
         return self.registry.add_examples(merged, max(domain.gap(merged), least_gap), least_gap)
 
-    async def publish(self, name: str, change: Change, lane: Lane = Lane.UPKEEP) -> Snapshot:
+    async def publish(self, request: str, name: str, change: Change, lane: Lane = Lane.UPKEEP) -> Snapshot:
         """A writer that loses the race to another process starts again from the winner's snapshot."""
         async with self._turn:
             while True:
-                base = self.registry.latest()
+                base = await self.registry.current(within=0)
+                if request in base.requests or base.made_by(name, request):
+                    return base
                 changed = await asyncio.to_thread(self._changed, base, name, change)
+                changed = changed.but(requests=(*base.requests, request)[-REQUESTS_KEPT:])
                 selector = None
                 if not changed.domains.keys() - {NONE}:
                     changed = changed.but(selector=None)
@@ -85,7 +80,7 @@ class Publisher:
 
     async def preview(self, name: str, change: Change) -> tuple[Snapshot, ModuleSelector | None]:
         """What `publish` would make now, with its selector if that could choose `name`."""
-        changed = await asyncio.to_thread(self._changed, self.registry.latest(), name, change)
+        changed = await asyncio.to_thread(self._changed, await self.registry.current(within=0), name, change)
         return changed, await self._train(changed, Lane.TRAINING) if name in changed.domains else None
 
     def _changed(self, base: Snapshot, name: str, change: Change) -> Snapshot:

@@ -1,17 +1,14 @@
 """From a request's `module` field and a picture's embedding to the module that answers."""
 
 import asyncio
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evermask.errors import InvalidInput, NotFound
 from evermask.limits import MIB
-from evermask.schemas import AUTO, NAME_PATTERN, NEAREST, NONE, ModuleRef, Reason, Routing
+from evermask.schemas import NONE, Reason, Routing
 from evermask_registry.backbone import Backbone
 from evermask_registry.module_file import ModuleFile
 from evermask_registry.registry import Registry
@@ -20,42 +17,13 @@ from evermask_worker.cache import Cache
 from evermask_worker.device import Device
 from evermask_worker.modules import domain
 from evermask_worker.modules.aug_module import AugModule
+from evermask_worker.modules.route import Route
 from evermask_worker.modules.selector import ModuleSelector
 from evermask_worker.scheduler import ALONE, Lane, Scheduler, at_once
 
 Loaded = TypeVar("Loaded")
 CACHE_BYTES = 128 * MIB
 """For modules, examples and selectors: about a hundred domains in use at once. The rest are read on demand."""
-
-
-@dataclass(frozen=True)
-class Route:
-    routing: Routing
-    name: str = NONE
-    version: Version | None = None
-
-    @property
-    def ref(self) -> ModuleRef | None:
-        return ModuleRef(name=self.name, version=self.version.version) if self.version else None
-
-
-def fixed_route(snapshot: Snapshot, choice: str) -> Route | None:
-    """The route, unless it depends on the picture."""
-    if choice == NONE:
-        return Route(Routing(reason="requested", detail="The request asked for plain SAM."))
-    if choice in (AUTO, NEAREST):
-        if snapshot.selector:
-            return None
-        if choice == NEAREST:
-            raise NotFound("No module is in automatic routing, so none is nearest. Upload one, or use auto.")
-        return Route(Routing(reason="no_modules", detail="No module is in automatic routing, so plain SAM answered."))
-    named = re.fullmatch(f"({NAME_PATTERN})(?:@([0-9]+))?", choice)
-    if not named:
-        raise InvalidInput(
-            f"The module must be auto, nearest, none, NAME or NAME@VERSION in lower case, not {choice!r}."
-        )
-    version = snapshot.version(named[1], int(named[2]) if named[2] else None)
-    return Route(Routing(reason="requested", detail=f"The request asked for {choice}."), named[1], version)
 
 
 class Router:

@@ -63,7 +63,7 @@ async def _routes(
     future, selector = await worker.publisher.preview(
         name, lambda snapshot: snapshot.with_version(name, file.form.name, "", examples, {})
     )
-    now = worker.registry.latest()
+    now = await worker.registry.current(within=0)
 
     async def serving(
         snapshot: Snapshot, embedding: NDArray[np.float32], selector: ModuleSelector | None

@@ -1,4 +1,4 @@
-"""A stored picture as training uses it: the trunk's output, computed once and kept on disk, and its objects."""
+"""A stored picture as training uses it: the trunk's output, computed once and kept in the store, and its objects."""
 
 import asyncio
 from dataclasses import dataclass
@@ -11,8 +11,10 @@ import torch
 from numpy.typing import NDArray
 
 from evermask import masks
+from evermask.errors import StorageFailure
 from evermask.schemas import Prompt
 from evermask_registry.datasets import Datasets, Sample
+from evermask_registry.module_file import metadata_in
 from evermask_worker.frames import SamPrompt
 from evermask_worker.picture import decode
 from evermask_worker.resizing import cover
@@ -88,12 +90,12 @@ class Material:
     def _read(self, key: str) -> Features | None:
         """None unless the file is there, whole, and from this SAM. Otherwise it is simply made again."""
         try:
-            with safetensors.safe_open(self.datasets.store.root / key, "pt") as file:
-                if file.metadata() != self._metadata():
-                    return None
-                output, embedding, pattern = map(file.get_tensor, ("output", "embedding", "thumbnail"))
-        except (OSError, safetensors.SafetensorError):
+            tensors = safetensors.torch.load(data := self.datasets.store.read(key))
+        except (StorageFailure, safetensors.SafetensorError):
             return None
+        if metadata_in(data) != self._metadata():
+            return None
+        output, embedding, pattern = (tensors[name] for name in ("output", "embedding", "thumbnail"))
         return Features(Trunk(output.to(self.model.device.place), embedding.numpy().copy()), pattern.numpy().copy())
 
     def _write(self, key: str, features: Features) -> None:

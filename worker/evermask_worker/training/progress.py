@@ -1,10 +1,10 @@
-"""A running training's public record, with its time left. Each update also looks for a cancellation."""
+"""A running training's public record, with its time left. Each report also looks for a cancellation."""
 
 import asyncio
 import time
 
 from evermask.errors import Conflict
-from evermask.schemas import TrainingState
+from evermask.schemas import Training, TrainingState
 from evermask_registry.trainings import Trainings
 
 COSTS: dict[TrainingState, float] = {"encoding": 1, "training": 2, "scoring": 2.5}
@@ -13,9 +13,8 @@ REPORT_SECONDS = 0.25
 
 
 class Progress:
-    def __init__(self, trainings: Trainings, id: str) -> None:
-        self.trainings = trainings
-        self.training = trainings.get(id)
+    def __init__(self, trainings: Trainings, training: Training) -> None:
+        self.trainings, self.training = trainings, training
         self.left = dict.fromkeys(COSTS, 0)
         """Units of work still to do, by state."""
         self._last = self._reported = time.monotonic()
@@ -36,9 +35,9 @@ class Progress:
 
     async def update(self, **fields: object) -> None:
         self.training = self.training.model_copy(update=fields)
-        if self.trainings.has_ended(self.training.id):
-            raise Conflict("The training was cancelled.")
         if time.monotonic() - self._reported > REPORT_SECONDS:
+            if await asyncio.to_thread(self.trainings.has_ended, self.training.id):
+                raise Conflict("The training was cancelled.")
             await asyncio.to_thread(self.trainings.report, self.training)
             self._reported = time.monotonic()
 

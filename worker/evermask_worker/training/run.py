@@ -28,18 +28,19 @@ from evermask_worker.worker import Worker
 
 
 class Run:
-    def __init__(self, job: Job, trainings: Trainings, worker: Worker) -> None:
+    def __init__(self, job: Job, trainings: Trainings, worker: Worker, progress: Progress) -> None:
         self.job, self.trainings, self.worker = job, trainings, worker
         self.material = Material(trainings.datasets, job.name, worker.model, worker.scheduler)
-        self.progress = Progress(trainings, job.id)
+        self.progress = progress
 
     async def to_end(self) -> Training:
         job, registry, datasets = self.job, self.worker.registry, self.trainings.datasets
         stored = await asyncio.to_thread(datasets.manifest, job.name)
+        snapshot = await registry.current(within=0)
         if stored.training == job.id:
-            return self._outcome(registry.latest())
+            return self._outcome(snapshot)
         samples, embeddings, groups = await self._prepare(() if job.replace else stored.samples)
-        if not registry.latest().made_by(job.name, job.id):
+        if not snapshot.made_by(job.name, job.id):
             taught = np.flatnonzero([not sample.held_out for sample in samples])
             file = await self._learn([samples[index] for index in taught], embeddings[taught])
             held = [sample for sample in samples if sample.held_out]
@@ -47,7 +48,7 @@ class Run:
                 file = await temper(self.material, self.progress, file, held)
             examples = await asyncio.to_thread(self._examples, embeddings[taught], groups[taught])
             await self._publish(file, examples, held)
-        outcome = self._outcome(registry.latest())
+        outcome = self._outcome(registry.known)
         if job.replace and stored.samples and not outcome.activated:
             outcome.detail += " The stored dataset was not replaced."
         else:
@@ -107,7 +108,7 @@ class Run:
     async def _trainer(self, samples: list[Sample], steps: int) -> Trainer:
         """From the last epoch's checkpoint, or else from the active version, or else from plain SAM."""
         job, model = self.job, self.worker.model
-        active, form = self.worker.registry.latest().active(job.name), FORMS[job.form]
+        active, form = (await self.worker.registry.current()).active(job.name), FORMS[job.form]
         module = AugModule.place(form, first_weights(form, model.backbone), model.device.place)
         if active and active.form == job.form and not job.replace:
             earlier = await self.worker.router.module(active)
@@ -130,15 +131,16 @@ class Run:
         job, worker = self.job, self.worker
         metrics = await judge(worker, self.material, self.progress, file, examples, held)
         if not await asyncio.to_thread(self.trainings.claim, job.id, "publish"):
-            self.trainings.cancel(job.id)  # in case the canceller died half-way
+            await asyncio.to_thread(self.trainings.cancel, job.id)  # in case the canceller died half-way
             raise Conflict("The training was cancelled.")
 
         def change(snapshot: Snapshot) -> Snapshot:
+            self.trainings.store.guard()
             weights = worker.registry.add_weights(replace(file, metrics=metrics))
             passed, _ = verdict(metrics)
             return snapshot.with_version(job.name, job.form, weights, examples, metrics, job.id, activate=passed)
 
-        await worker.publisher.publish(job.name, change, Lane.TRAINING)
+        await worker.publisher.publish(job.id, job.name, change, Lane.TRAINING)
 
     def _outcome(self, snapshot: Snapshot) -> Training:
         name, version = self.job.name, snapshot.made_by(self.job.name, self.job.id)

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
+from typing import IO
 
 import av
 import numpy as np
@@ -20,6 +21,7 @@ from evermask.errors import EvermaskError, InvalidInput, TooLarge
 from evermask_registry.videos import Contents
 from evermask_worker.picture import displayed
 
+Source = Path | IO[bytes]
 FORMATS = "mov,matroska,avi,mpegts,mpeg,asf,flv,ogg,mxf,gif,ivf,yuv4mpegpipe,h264,hevc,dv"
 """Listed, because FFmpeg also takes playlists, and would then open the files and addresses that they name."""
 SLACK = 0.25
@@ -35,11 +37,11 @@ class Survey:
     damage: str | None = None
 
 
-def survey(path: Path) -> Survey:
+def survey(source: Source) -> Survey:
     """Decode all of it once. Headers and packets both miscount frames."""
-    if _is_pictures(path):
-        return _survey_pictures(path)
-    with _container(path) as (container, stream):
+    if _is_pictures(source):
+        return _survey_pictures(source)
+    with _container(source) as (container, stream):
         reading, size, ticks, timestamps, keyframes = _Reading(container, stream), None, [], [], []
         for index, frame in enumerate(reading):
             if index >= limits.VIDEO_FRAMES:
@@ -60,8 +62,8 @@ def survey(path: Path) -> Survey:
 class Footage:
     """For one thread at a time."""
 
-    def __init__(self, path: Path, contents: Contents) -> None:
-        self.path, self.contents = path, contents
+    def __init__(self, source: Source, contents: Contents) -> None:
+        self.source, self.contents = source, contents
         self._open = ExitStack()
         self._files: list[File] = []
         self._frames: Iterator[VideoFrame] | None = None
@@ -76,7 +78,7 @@ class Footage:
         self._open.close()
 
     def _file(self, index: int) -> bytes:
-        self._files = self._files or self._open.enter_context(frames_in(self.path))
+        self._files = self._files or self._open.enter_context(frames_in(self.source))
         return self._files[index].read()
 
     def _frame(self, index: int) -> VideoFrame:
@@ -98,7 +100,7 @@ class Footage:
 
     def _go_to(self, keyframe: int, tick: int) -> bool:
         self.close()
-        container, stream = self._open.enter_context(_container(self.path))
+        container, stream = self._open.enter_context(_container(self.source))
         self._frames, self._next = iter(_Reading(container, stream)), keyframe
         self._held.clear()
         if keyframe:
@@ -159,10 +161,12 @@ class _Reading:
 
 
 @contextmanager
-def _container(path: Path) -> Iterator[tuple[InputContainer, VideoStream]]:
+def _container(source: Source) -> Iterator[tuple[InputContainer, VideoStream]]:
     options = {"format_whitelist": FORMATS, "protocol_whitelist": "file", "max_pixels": str(limits.VIDEO_PIXELS)}
     try:
-        container = av.open(str(path.absolute()), "r", options=options)
+        container = av.open(
+            str(source.absolute()) if isinstance(source, Path) else _rewound(source), "r", options=options
+        )
     except av.FFmpegError as error:
         raise InvalidInput(
             "The file is not a video, or is cut short. Send MP4, MOV, WebM, MKV, AVI or the like, or a zip of frames."
@@ -188,16 +192,23 @@ def _upright(frame: VideoFrame) -> Image.Image:
     return Image.fromarray(pixels)
 
 
-def _is_pictures(path: Path) -> bool:
-    if path.is_dir():
+def _is_pictures(source: Source) -> bool:
+    if not isinstance(source, Path):
+        return _rewound(source).read(2) == b"PK"
+    if source.is_dir():
         return True
-    with path.open("rb") as file:
-        return file.read(2) == b"PK"
+    with source.open("rb") as file:
+        return _is_pictures(file)
 
 
-def _survey_pictures(path: Path) -> Survey:
+def _rewound(file: IO[bytes]) -> IO[bytes]:
+    file.seek(0)
+    return file
+
+
+def _survey_pictures(source: Source) -> Survey:
     size = None
-    with frames_in(path) as files:
+    with frames_in(source) as files:
         for file in files:
             try:
                 _, own = displayed(file.read())

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import ExitStack, closing
 from typing import Any, TypeVar
 
 from PIL import Image
@@ -13,7 +14,7 @@ from evermask.tracking import TrackPrompt
 from evermask_registry.plan import Leg, Mark, Visit
 from evermask_registry.tracks import Arrival, Choice, Found, StoredFrame
 from evermask_registry.videos import Videos
-from evermask_worker.modules.router import Route, fixed_route
+from evermask_worker.modules.route import Route, fixed_route
 from evermask_worker.picture import displayed, for_sam
 from evermask_worker.prompts import sam_prompt
 from evermask_worker.resizing import enlarge
@@ -40,6 +41,7 @@ class Runner:
         self.learning = self.track.header.options.learning
         self.trails: dict[str, Any] = {}
         self._footage: Footage | None = None
+        self._files = ExitStack()
         self._saved_at, self._saved_edits, self.unsaved = time.monotonic(), self.standing.plan.edits, False
 
     async def load(self) -> None:
@@ -50,11 +52,11 @@ class Runner:
             self.trails = await self._on_device(at_once(self._restore, data))
         if video:
             contents = await asyncio.to_thread(self.videos.contents, video.id)
-            self._footage = Footage(self.videos.path(video.id), contents)
+            file = self._files.enter_context(await asyncio.to_thread(self.videos.open, video.id))
+            self._footage = self._files.enter_context(closing(Footage(file, contents)))
 
     def close(self) -> None:
-        if self._footage:
-            self._footage.close()
+        self._files.close()
 
     async def step(self) -> None:
         """A checkpoint follows each edit, so that a restart meets the objects in the same groups."""
@@ -133,7 +135,7 @@ class Runner:
         """The resident SAM's view, through the track's module, if it is `needed`. The first frame chooses that."""
         worker, standing, asked, trunk = self.worker, self.standing, self.track.header.options.module, None
         if standing.choice is None:
-            if (route := fixed_route(worker.registry.latest(), asked)) is None:
+            if (route := fixed_route(await worker.registry.current(), asked)) is None:
                 trunk = await self._trunk(image)
                 route = await self._route(trunk, asked)
             standing.choice = Choice(routing=route.routing, name=route.name, version=route.version)
@@ -149,7 +151,7 @@ class Runner:
 
     async def _route(self, trunk: Trunk, asked: str) -> Route:
         """The snapshot is taken after the wait for the trunk: old selectors are deleted."""
-        snapshot, router = self.worker.registry.latest(), self.worker.router
+        snapshot, router = await self.worker.registry.current(), self.worker.router
         return fixed_route(snapshot, asked) or await router.route(snapshot, trunk.embedding, fall_back=asked == AUTO)
 
     async def _mask(self, prompt: TrackPrompt, sam: SamView | None, size: tuple[int, int]) -> masks.Pixels:
@@ -179,9 +181,11 @@ class Runner:
         return {key: self.engine.restore(own, self.learning) for key, own in stored.unpack(data, self.place).items()}
 
     def _store(self, index: int, arrival: Arrival, found: list[Found]) -> bool:
-        """Whether anything is new. What is tracked again after a restart is not."""
+        """Whether anything is new. A mask that was stored before a restart stands: another device's may differ."""
         before = self.track.frame(index)
-        objects = {one.object: one for one in (*(before.objects if before else ()), *found)}
+        objects = {one.object: one for one in (before.objects if before else ())}
+        stand = {one.edit for one in objects.values()}
+        objects |= {one.object: one for one in found if one.edit not in stand}
         frame = StoredFrame(**dict(arrival), objects=[objects[id] for id in sorted(objects)])
         if frame != before:
             self.track.save_frame(index, frame, self.standing.sequence + 1)

@@ -2,27 +2,23 @@
 
 import asyncio
 from collections.abc import Awaitable, Coroutine
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TypeVar
 
 from evermask import limits, masks
-from evermask.errors import EvermaskError, InvalidInput, TooLarge
-from evermask.tracking import Edit, End, NextFrame, TrackPrompt
+from evermask.errors import EvermaskError, InvalidInput, StoreUnreachable, TooLarge
+from evermask.tracking import Edit, End, NextFrame, TrackInfo, TrackPrompt
+from evermask_registry.leases import Elsewhere
 from evermask_registry.plan import ENDLESS, Plan
 from evermask_registry.standing import Standing
-from evermask_registry.tracks import Arrival, Header
+from evermask_registry.tracks import Header, Pushed
 from evermask_worker.picture import displayed
 from evermask_worker.prompts import check_mask_size, sam_prompt
+from evermask_worker.racing import unless
 
 Loaded = TypeVar("Loaded")
-
-
-@dataclass(eq=False)
-class Follower:
-    sent: int
-    """The sequence number of the last frame that it was sent."""
-    credit: int
+INTERRUPTIONS = Elsewhere, StoreUnreachable
+"""They close a session, but are no failure of its track."""
 
 
 class Session:
@@ -30,15 +26,16 @@ class Session:
 
     def __init__(self, standing: Standing) -> None:
         self.standing, self.track = standing, standing.track
-        self.followers: set[Follower] = set()
+        self.followers: dict[str, int] = {}
+        """The sequence number up to which each one has given credit."""
         self.holders = 0
-        self.is_busy = self.is_deleted = False
+        self.is_busy = False
         self.error: EvermaskError | None = None
         """Why it has stopped."""
         self.writing = asyncio.Lock()
         self.needed = self.oldest_wanted()
         """The first live frame that a restart from the last checkpoint could ask for."""
-        self._changed = asyncio.Event()
+        self._changed, self._stopped = asyncio.Event(), asyncio.Event()
 
     def announce(self) -> None:
         self._changed.set()
@@ -49,20 +46,21 @@ class Session:
 
     def stop(self, error: EvermaskError) -> None:
         self.error = self.error or error
+        self._stopped.set()
         self.announce()
 
     async def unless_stopped(self, loading: Awaitable[Loaded]) -> Loaded:
-        """A download may take minutes, and deleting the track must not wait for it."""
-        task = asyncio.ensure_future(loading)
-        task.add_done_callback(lambda _: self.announce())
-        while not (task.done() or self.error):
-            await self.change()
-        task.cancel()
+        """A download may take minutes, and closing the session must not wait for it."""
+        loaded = await unless(self._stopped.wait(), loading)
         self._check_open()
-        return task.result()
+        assert loaded
+        return loaded
+
+    def info(self) -> TrackInfo:
+        return self.standing.info(followed=bool(self.followers))
 
     def has_credit(self) -> bool:
-        return any(follower.sent + follower.credit > self.standing.sequence for follower in self.followers)
+        return any(reach > self.standing.sequence for reach in self.followers.values())
 
     def oldest_wanted(self) -> int:
         standing = self.standing
@@ -71,33 +69,47 @@ class Session:
             frames += [standing.answered, *(leg.frames[0] for leg in standing.plan.legs(standing.grid))]
         return min(frames, default=ENDLESS.stop)
 
-    async def edit(self, edit: Edit) -> None:
+    async def edit(self, edit: Edit, request: str) -> None:
         """Like `push`, it runs to its end even if its caller leaves, so that the store and the plan agree."""
-        await _whole(self._edit(edit))
+        await self._whole(self._edit(edit, request))
 
-    async def push(self, file: bytes, label: NextFrame) -> None:
-        await _whole(self._push(file, label))
+    async def push(self, file: bytes, label: NextFrame, request: str) -> None:
+        await self._whole(self._push(file, label, request))
 
-    async def _edit(self, edit: Edit) -> None:
+    async def _whole(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        try:
+            await asyncio.shield(task)
+        finally:
+            [outcome] = await asyncio.gather(task, return_exceptions=True)
+            if isinstance(outcome, INTERRUPTIONS):  # only the store knows whether it was written
+                self.stop(outcome)
+
+    async def _edit(self, edit: Edit, request: str) -> None:
         standing, header = self.standing, self.track.header
         async with self.writing:
             self._check_open()
+            if await asyncio.to_thread(self.track.edit_request, standing.plan.edits) == request:
+                return
             if header.video:
                 await asyncio.to_thread(check_edit, edit, standing.plan, header)
             else:
                 await asyncio.to_thread(self._check_live_edit, edit)
-            await asyncio.to_thread(self.track.add_edit, standing.plan.edits + 1, edit)
+            await asyncio.to_thread(self.track.add_edit, standing.plan.edits + 1, edit, request)
             standing.plan.apply(edit)
             self.needed = min(self.needed, self.oldest_wanted())
         self.announce()
 
-    async def _push(self, file: bytes, label: NextFrame) -> None:
+    async def _push(self, file: bytes, label: NextFrame, request: str) -> None:
         standing = self.standing
         if not standing.is_live:
             raise InvalidInput("This track is of an uploaded video. To push frames, start one without a video.")
         async with self.writing:
             self._check_open()
             kept = standing.kept
+            last = await asyncio.to_thread(self.track.arrival, kept[-1]) if kept else None
+            if last and last.request == request:
+                return
             if label.frame is not None and label.frame != kept.stop:
                 if label.frame < kept.stop:
                     return
@@ -106,19 +118,19 @@ class Session:
                 raise TooLarge(
                     f"{limits.LIVE_BACKLOG} frames are waiting. Read the replies and give credit, or ask for newest."
                 )
-            await asyncio.to_thread(self._store, file, label)
+            await asyncio.to_thread(self._store, file, label, request, last.size if last else None)
             first = max(kept.start, min(self.needed, kept.stop + 1 - limits.LIVE_KEPT))
             standing.kept = range(first, kept.stop + 1)
             self.announce()
             await asyncio.to_thread(self.track.drop_live_frames, range(kept.start, first))
 
-    def _store(self, file: bytes, label: NextFrame) -> None:
-        kept, size = self.standing.kept, displayed(file)[1]
-        if kept and size != (usual := self.track.arrival(kept[-1]).size):
+    def _store(self, file: bytes, label: NextFrame, request: str, usual: tuple[int, int] | None) -> None:
+        size = displayed(file)[1]
+        if usual and size != usual:
             raise InvalidInput(f"The frame is {size[0]}×{size[1]}, but the earlier ones are {usual[0]}×{usual[1]}.")
         elapsed = (datetime.now(UTC) - self.track.header.created).total_seconds()
-        arrival = Arrival(timestamp=elapsed if label.timestamp is None else label.timestamp, size=size)
-        self.track.save_live_frame(kept.stop, file, arrival)
+        arrival = Pushed(timestamp=elapsed if label.timestamp is None else label.timestamp, size=size, request=request)
+        self.track.save_live_frame(self.standing.kept.stop, file, arrival)
 
     def _check_live_edit(self, edit: Edit) -> None:
         plan, kept = self.standing.plan, self.standing.kept
@@ -133,14 +145,6 @@ class Session:
     def _check_open(self) -> None:
         if self.error:
             raise self.error
-
-
-async def _whole(work: Coroutine[None, None, None]) -> None:
-    task = asyncio.create_task(work)
-    try:
-        await asyncio.shield(task)
-    finally:
-        await asyncio.gather(task, return_exceptions=True)
 
 
 def check_edit(edit: Edit, plan: Plan, header: Header) -> None:

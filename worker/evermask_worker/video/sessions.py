@@ -1,66 +1,73 @@
-"""The tracks that this process has open: starting, resuming, deleting and expiring them."""
+"""The tracks that this worker has open: creating, opening, running and closing them."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack, asynccontextmanager, closing
+from datetime import UTC, datetime
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING
-
-from filelock import FileLock, Timeout
+from weakref import WeakValueDictionary
 
 from evermask import limits
-from evermask.errors import Conflict, EvermaskError, InvalidInput, NotFound, Unavailable
+from evermask.errors import EvermaskError, InvalidInput, NotFound, StoreUnreachable, Unavailable
 from evermask.tracking import Detach, Edit, TrackInfo, TrackOptions, TrackRequest
+from evermask_registry.leases import Elsewhere, Lease
 from evermask_registry.plan import Plan
+from evermask_registry.snapshot import Snapshot
 from evermask_registry.standing import Standing
-from evermask_registry.tracks import Header, Track, Tracks
+from evermask_registry.store import Store
+from evermask_registry.tracks import Header, Tracks
 from evermask_registry.videos import Videos
+from evermask_worker.modules.route import fixed_route
+from evermask_worker.settings import WorkerSettings
+from evermask_worker.upkeep import Rounds, kept, logged
 from evermask_worker.video.engines import Engines
-from evermask_worker.video.session import Session, check_edit
+from evermask_worker.video.session import INTERRUPTIONS, Session, check_edit
 
 if TYPE_CHECKING:
     from evermask_worker.video.runner import Runner
     from evermask_worker.worker import Worker
 
 log = logging.getLogger("evermask")
-RETRY_SECONDS = 10
 AT_ONCE = 2
-"""Detached tracks that run with no follower. The rest wait their turn, and hold no learners meanwhile."""
+"""Detached tracks that a worker runs with no follower. The rest wait in the store, for any worker with a turn free."""
+LEAVING = "This worker is stopping. Try again shortly."
 
 
 class Sessions:
-    def __init__(self, home: Path, worker: "Callable[[], Awaitable[Worker]]", video_models: Path | None) -> None:
-        self.tracks, self.videos, self._worker = Tracks(home), Videos(home), worker
-        self.engines = Engines(video_models)
-        self.connections = 0
-        self._open: dict[str, Session] = {}
+    def __init__(
+        self, home: Store, holder: str, settings: WorkerSettings, worker: "Callable[[], Awaitable[Worker]]"
+    ) -> None:
+        self.tracks, self.videos, self.engines = Tracks(home), Videos(home), Engines(settings.video_models)
+        self.holder, self.settings, self._worker = holder, settings, worker
+        self.picking_up = Rounds("Looking for detached tracks", self._pick_up, settings.beat)
+        self.open: dict[str, Session] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._opening = asyncio.Lock()
+        self._doors: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._is_stopping = False
 
-    async def create(self, request: TrackRequest, *, detached: bool = False) -> str:
+    async def create(self, id: str, request: TrackRequest, snapshot: Snapshot, *, detached: bool) -> TrackInfo:
         """After a refusal nothing of it is left."""
-        worker = await self._worker()
-        from evermask_worker.modules.router import fixed_route  # only now: the loading thread was importing torch
-
         self._check_room()
-        fixed_route(worker.registry.latest(), request.module)
-        return (await asyncio.to_thread(self._create, request, detached)).id
+        fixed_route(snapshot, request.module)
+        await asyncio.to_thread(self._create, id, request, detached)
+        async with self.hold(id) as session:
+            return session.info()
 
     @asynccontextmanager
-    async def hold(self, id: str) -> AsyncIterator[Session]:
-        """The track's session, opened from its checkpoint if need be. One that failed is tried again."""
-        async with self._opening:
-            if id in self._open and self._open[id].error:
+    async def hold(self, id: str, *, retry: bool = True) -> AsyncIterator[Session]:
+        """The track's session, opened from its checkpoint if need be. With `retry`, a failure is forgotten."""
+        async with self.door(id):
+            while id in self.open and (self.open[id].error or (retry and self.open[id].standing.failure)):
+                self.open[id].stop(Elsewhere("The track is being opened again."))
                 await asyncio.wait([self._tasks[id]])
-            if id not in self._open:
+            if id not in self.open:
                 self._check_room()
-                standing, lock = await asyncio.to_thread(self._take, id)
-                self._open[id] = Session(standing)
-                self._tasks[id] = asyncio.create_task(self._serve(self._open[id], lock))
-            session = self._open[id]
+                standing, lease = await asyncio.to_thread(self._take, id, retry)
+                self.open[id] = Session(standing)
+                self._tasks[id] = asyncio.create_task(self._serve(self.open[id], lease))
+            session = self.open[id]
             session.holders += 1
         try:
             yield session
@@ -68,71 +75,36 @@ class Sessions:
             session.holders -= 1
             session.announce()
 
-    async def standing(self, id: str) -> Standing:
-        if id in self._open:
-            return self._open[id].standing
-        return await asyncio.to_thread(lambda: Standing.read(self.tracks.get(id)))
+    def door(self, id: str) -> asyncio.Lock:
+        """Whoever takes the track's lease holds this, because a lease does not keep its own holder out."""
+        return self._doors.setdefault(id, asyncio.Lock())
 
     async def info(self, id: str) -> TrackInfo:
-        return (await self.standing(id)).info(followed=id in self._open and bool(self._open[id].followers))
+        if id in self.open:
+            return self.open[id].info()
+        return await asyncio.to_thread(lambda: Standing.read(self.tracks.get(id)).info())
 
-    async def delete(self, id: str) -> None:
-        async with self._opening:
-            if id in self._open:
-                self._open[id].is_deleted = True
-                self._open[id].stop(NotFound(f"The track {id} was deleted."))
-                await asyncio.wait([self._tasks[id]])
-            with await asyncio.to_thread(self._lock, await asyncio.to_thread(self.tracks.get, id)):
-                await asyncio.to_thread(self.tracks.forget, id)
-        await asyncio.to_thread(self.tracks.store.delete, id)
+    async def stop(self) -> None:
+        """Each finishes its frame, and saves its checkpoint."""
+        self._is_stopping = True
+        while self._tasks:
+            for session in self.open.values():
+                session.stop(Elsewhere(LEAVING))
+            await asyncio.wait(self._tasks.values())
 
-    async def delete_video(self, id: str) -> None:
-        await asyncio.to_thread(self.videos.get, id)
-        for track in await asyncio.to_thread(self.tracks.of, id):
-            with suppress(NotFound):
-                await self.delete(track.id)
-        await asyncio.to_thread(self.videos.delete, id)
+    async def _pick_up(self) -> None:
+        for id in await asyncio.to_thread(self.tracks.due.names, ""):
+            if len(self._turns()) < AT_ONCE and id not in self.open:
+                with logged(f"Resuming the track {id}"):
+                    try:
+                        async with self.hold(id, retry=False):
+                            pass
+                    except NotFound:
+                        await asyncio.to_thread(self.tracks.due.delete, id)
 
-    def look_after(self, lifetime: timedelta) -> None:
-        """From now on, resume detached tracks that nobody runs, and expire those abandoned for `lifetime`."""
-
-        async def rounds() -> None:
-            while True:
-                pause = min(3600, lifetime.total_seconds() / 2)
-                with _logged("Tidying the videos and tracks"):
-                    for store in (self.videos, self.tracks):
-                        await asyncio.to_thread(store.tidy)
-                    for track in await asyncio.to_thread(self.tracks.all):
-                        with _logged(f"Looking after the track {track.id}"), suppress(NotFound):
-                            try:
-                                await self._look_after(track, lifetime)
-                            except (Conflict, Unavailable):  # its process may be about to exit
-                                pause = min(pause, RETRY_SECONDS)
-                await asyncio.sleep(pause)
-
-        self._rounds = asyncio.create_task(rounds())
-
-    async def _look_after(self, track: Track, lifetime: timedelta) -> None:
-        standing = await self.standing(track.id)
-        if standing.plan.detached and standing.left() and not standing.failure:
-            async with self.hold(track.id):
-                return
-        if not standing.checkpoint.expired and (standing.checkpoint.learners or standing.is_live):
-            async with self._opening:
-                if track.id not in self._open:
-                    await asyncio.to_thread(self._expire, track, lifetime)
-
-    def _expire(self, track: Track, lifetime: timedelta) -> None:
-        """What the user made stays: prompts and masks, and a live frame whose prompt is not answered yet."""
-        with self._lock(track):
-            standing = Standing.read(track)
-            if standing.checkpoint.saved + lifetime < datetime.now(UTC):
-                kept = standing.kept
-                first = min((mark.frame for mark in standing.plan.unsettled()), default=kept.stop)
-                track.save(standing.checkpoint.but(expired=True, answered=kept.stop), None)
-                track.drop_live_frames(range(kept.start, first if standing.is_live else 0))
-
-    def _create(self, request: TrackRequest, detached: bool) -> Track:
+    def _create(self, id: str, request: TrackRequest, detached: bool) -> None:
+        if self.tracks.exists(id):
+            return
         options = TrackOptions(**{name: getattr(request, name) for name in TrackOptions.model_fields})
         video = None if options.video is None else self.videos.get(options.video)
         header, plan = Header(options=options, video=video, created=datetime.now(UTC)), Plan(direction="both")
@@ -142,65 +114,76 @@ class Sessions:
             raise InvalidInput(f"start is {options.start}, but the video has {video.frames} frames.")
         if detached and not request.prompts:
             raise InvalidInput("Give prompts: at least one object, with points, a box or a mask.")
+        if detached and len(self.tracks.due.names("")) >= limits.DUE_TRACKS:
+            raise Unavailable(f"{limits.DUE_TRACKS:,} tracks are waiting. Try again when some have finished.")
         for prompt in request.prompts:
             check_edit(prompt, plan, header)
             plan.apply(prompt)
         edits: list[Edit] = [*request.prompts, *[Detach()] * detached]
-        return self.tracks.add(header, edits)
+        self.tracks.add(id, header, edits)
 
     def _check_room(self) -> None:
-        if len(self._open) >= limits.SESSIONS:
+        if self._is_stopping:
+            raise Elsewhere(LEAVING)
+        if len(self.open) >= limits.SESSIONS:
             raise Unavailable(f"{limits.SESSIONS} tracks are open. Wait for one to finish, or delete one.")
 
-    def _lock(self, track: Track) -> ExitStack:
-        """The system frees it if this process dies."""
-        stack = ExitStack()
+    def _take(self, id: str, retry: bool) -> tuple[Standing, Lease]:
+        lease = Lease.take(self.tracks.get(id).claims, self.holder, self.settings.lapse)
         try:
-            stack.enter_context(FileLock(track.store.root / track.id / ".lock", timeout=0, thread_local=False))
-        except Timeout:
-            raise Conflict(f"Another process on this home has the track {track.id} open. Use its URL.") from None
-        return stack
+            track = self.tracks.get(id).under(lease)
+            self.tracks.due.create(id, b"")
+            if retry:
+                track.set_failure(None)
+            return Standing.read(track), lease
+        except EvermaskError:
+            lease.release()
+            raise
 
-    def _take(self, id: str) -> tuple[Standing, ExitStack]:
-        track = self.tracks.get(id)
-        with self._lock(track) as lock:
-            track.set_failure(None)
-            return Standing.read(track), lock.pop_all()
+    async def _serve(self, session: Session, lease: Lease) -> None:
+        id, standing = session.track.id, session.standing
+        try:
+            async with kept(lease, session.stop):
+                try:
+                    await self._run(session, lease)
+                except INTERRUPTIONS as error:
+                    session.stop(error)
+                except Exception as error:
+                    await self._fail(session, error)
+                session.stop(Elsewhere("The track was closed."))
+                async with session.writing:  # an edit that began before
+                    if not (standing.is_due or isinstance(session.error, StoreUnreachable)):
+                        with logged(f"Closing the track {id}"):
+                            await asyncio.to_thread(self.tracks.due.guarded(lease.check).delete, id)
+        finally:
+            del self.open[id], self._tasks[id]
 
-    async def _serve(self, session: Session, lock: ExitStack) -> None:
-        id = session.track.id
-        with lock:
-            try:
-                await self._run(session)
-            except Exception as error:
-                if not isinstance(error, EvermaskError):
-                    log.exception("The track %s failed", id)
-                    error = EvermaskError("Tracking failed. The server's log has the cause.")
-                session.standing.failure = str(error)
-                session.stop(error)
-                with _logged(f"Recording the failure of the track {id}"):
-                    await asyncio.to_thread(session.track.set_failure, str(error))
-            finally:
-                if session.error:
-                    async with session.writing:  # an edit that began before the error
-                        pass
-                del self._open[id], self._tasks[id]
-                self._announce_turns()
+    async def _fail(self, session: Session, error: Exception) -> None:
+        if not isinstance(error, EvermaskError):
+            log.error("The track %s failed", session.track.id, exc_info=error)
+            error = EvermaskError("Tracking failed. The server's log has the cause.")
+        session.standing.failure = str(error)
+        session.stop(error)
+        with logged(f"Recording the failure of the track {session.track.id}"):
+            await asyncio.to_thread(session.track.set_failure, str(error))
+        self._announce_turns()
 
-    async def _run(self, session: Session) -> None:
+    async def _run(self, session: Session, lease: Lease) -> None:
         standing, runner, was_due = session.standing, None, False
         with ExitStack() as stack:
-            while not session.error:
-                has_work = standing.visit() is not None
+            while True:
+                has_work = not (session.error or standing.failure) and standing.visit() is not None
                 if was_due > (was_due := has_work and standing.plan.detached):
                     self._announce_turns()
                 if has_work and (session.has_credit() or session in self._turns()):
-                    runner = runner or await self._runner(session, stack)
+                    if runner is None:
+                        await asyncio.to_thread(lease.begin, f"edit {standing.plan.edits}, step {standing.sequence}")
+                        runner = await self._runner(session, stack)
                     session.is_busy = True
                     await runner.step()
                     session.is_busy = False
                     session.announce()
-                elif session.holders or (has_work and standing.plan.detached):
+                elif (session.holders or session.followers) and not (session.error or self._is_stopping):
                     await session.change()
                 elif runner and runner.unsaved:
                     await runner.save()
@@ -217,17 +200,9 @@ class Sessions:
         return runner
 
     def _turns(self) -> list[Session]:
-        waiting = (s for s in self._open.values() if s.standing.plan.detached and s.standing.left())
-        return list(islice(waiting, AT_ONCE))
+        return list(islice((one for one in self.open.values() if one.standing.is_due and not one.error), AT_ONCE))
 
     def _announce_turns(self) -> None:
+        self.picking_up.wake()
         for session in self._turns():
             session.announce()
-
-
-@contextmanager
-def _logged(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception:
-        log.exception("%s failed", doing)
