@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 import torch
@@ -31,6 +32,38 @@ def data():
     if not DATA.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the public data sets in ../shared/data")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def needs():
+    def needs(*programs):
+        if not all(map(shutil.which, programs)):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {' and '.join(programs)}")
+
+    return needs
+
+
+@pytest.fixture(scope="session")
+def s3(needs, tmp_path_factory):
+    from bench.rack import s3_server
+
+    needs("weed")
+    with s3_server(tmp_path_factory.mktemp("s3")) as variables, pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        yield "s3://evermask"
+
+
+@pytest.fixture
+def bucket(s3):
+    return f"{s3}/{os.urandom(4).hex()}"
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def any_home(request, tmp_path):
+    return request.getfixturevalue("bucket") if request.param == "bucket" else tmp_path / "home"
 
 
 @pytest.fixture(scope="session")

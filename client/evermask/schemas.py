@@ -174,7 +174,7 @@ class ExamplesReply(BaseModel):
 
 
 class Activation(Request):
-    version: Annotated[int, Field(ge=1, examples=[1])]
+    version: Annotated[int, Field(ge=1, lt=2**31, examples=[1])]
 
 
 class RoutingChoice(Request):

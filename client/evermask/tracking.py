@@ -131,7 +131,7 @@ class Resume(Request):
 
     type: Literal["resume"] = "resume"
     track: str = Field(max_length=64)
-    after: int = Field(0, ge=0, description="The `sequence` of the last frame that you have. 0 sends all.")
+    after: int = Field(0, ge=0, lt=2**53, description="The `sequence` of the last frame that you have. 0 sends all.")
     credit: Allowance = CREDIT
 
 

@@ -57,7 +57,8 @@ class Transport:
 
     def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
         """What changes nothing is tried again, if the server is busy or a part of it has failed."""
-        may_repeat, first_failure = path in REPEATABLE or (method == "GET" and path != "ready"), None
+        may_repeat = path in REPEATABLE or (method == "GET" and path != "ready")
+        since: dict[bool, float] = {}
         for tries in itertools.count():
             asked = ""
             try:
@@ -67,7 +68,7 @@ class Transport:
                 asked = reply.headers.get("retry-after", "")
                 raise refusal(str(reply.url), reply.status_code, reply.content)
             except Unavailable as error:
-                first_failure = first_failure or time.monotonic()
+                first_failure = since.setdefault(isinstance(error, Busy), time.monotonic())
                 left = first_failure + self._patience_with(error) - time.monotonic()
                 if left <= 0 or not may_repeat:
                     raise

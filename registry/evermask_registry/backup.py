@@ -30,7 +30,7 @@ def copy_home(source: Store, target: Store) -> tuple[int, int]:
     """How many files were copied, and their bytes."""
     if not set(source.names("")) & {"registry", *ORDER}:
         raise InvalidInput("The source is not a home, or has nothing in it.")
-    if target.names(""):
+    if any(target.walk()):
         raise InvalidInput("The target must be new or empty, so that nothing in it is lost.")
     target.create(UNFINISHED, b"")
     sizes = [size for key in _keys(source) if (size := _copy(source, target, key)) is not None]

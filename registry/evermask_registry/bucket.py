@@ -33,7 +33,7 @@ class Bucket(Store):
         """The endpoint, region and credentials come from the AWS_* variables."""
         try:
             bucket = cls(S3Store.from_url(url, retry_config={"retry_timeout": RETRY}))
-            obstore.put(bucket.s3, probe := f"probes/{uuid.uuid4().hex}", b"")
+            obstore.put(bucket.s3, probe := f"probe-{uuid.uuid4().hex}", b"")
         except (exceptions.BaseError, OSError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise InvalidInput(f"Cannot write to {url}. Check its name and the AWS_* variables. {cause}") from error

@@ -54,13 +54,13 @@ class Lease:
             number, last = latest(claims)
             if last.live_holder not in (None, holder) and not seize:
                 raise Elsewhere("Another process on this home is working on it. Use that one's URL.", last.holder)
-            claim = last.but(holder=holder, until=time.time() + seconds)
+            wait = 1.2 * TRUST if last.holder else 0
+            claim = last.but(holder=holder, until=time.time() + wait + seconds)
             if claims.create(_key(number + 1), claim.to_bytes()):
                 break
         lease = cls(claims, number + 1, claim, seconds)
         claims.delete(*(key for key in claims.names("") if key < lease._key))
-        if last.holder:
-            time.sleep(1.2 * TRUST)
+        time.sleep(wait)
         lease.check()
         return lease
 

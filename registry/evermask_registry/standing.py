@@ -94,9 +94,10 @@ class Standing:
             routing=choice.routing if choice else None,
         )
 
-    def masks(self, index: int) -> FrameMasks | None:
-        stored = self.track.frame(index)
-        return None if stored is None else self._shown(index, stored)
+    def announced(self, sequence: int) -> FrameMasks | None:
+        """None if another step stands for that frame."""
+        stored = self.track.frame(index := self.track.frame_at(sequence))
+        return self._shown(index, stored) if stored and stored.sequence in (None, sequence) else None
 
     def page(self, start: int, stop: int | None) -> MaskPage:
         frames: list[FrameMasks] = []

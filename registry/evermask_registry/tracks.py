@@ -79,6 +79,8 @@ class Pushed(Arrival):
 
 class StoredFrame(Arrival):
     objects: tuple[Found, ...] = ()
+    sequence: int | None = None
+    """The step that announces it. Other steps that name the frame were overtaken, or cut short by a crash."""
 
 
 class Step(Document):
@@ -170,9 +172,9 @@ class Track:
             yield index, frame
 
     def save_frame(self, index: int, frame: StoredFrame, sequence: int) -> None:
-        """The step goes first. After a crash between the two, the frame is tracked and announced again."""
+        """The step goes first. After a crash between the two, the frame is tracked again under a new one."""
         self._append("steps", sequence, Step(frame=index))
-        self.store.replace(self._key("masks", index), frame.to_bytes())
+        self.store.replace(self._key("masks", index), frame.but(sequence=sequence).to_bytes())
 
     def frame_at(self, sequence: int) -> int:
         return Step.read(self.store, self._key("steps", sequence)).frame

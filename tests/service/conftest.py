@@ -10,6 +10,7 @@ import pytest
 
 import evermask
 from bench.live import COMMAND
+from bench.rack import Rack
 from bench.synthetic import random_domain, random_module_file
 from evermask_service.backend import Backend
 from evermask_service.server import running
@@ -73,6 +74,21 @@ def start(tiny_checkpoint, video_models, engine, tmp_path):
 @pytest.fixture
 def server(start):
     return start()
+
+
+@pytest.fixture
+def racks(needs, tiny_checkpoint, tiny_video_models, tmp_path):
+    """Makes a fleet with no fronts or workers yet. None of its processes may log a traceback."""
+    needs("redis-server")
+    weights = "--checkpoint", tiny_checkpoint, "--video-models", tiny_video_models, "--device", "cpu"
+    with ExitStack() as stack:
+        yield lambda *options, **home: stack.enter_context(Rack(tmp_path, *weights, *options, **home))
+    assert not [log.read_text() for log in tmp_path.glob("*.log") if "Traceback" in log.read_text()]
+
+
+@pytest.fixture
+def rack(racks):
+    return racks()
 
 
 @pytest.fixture

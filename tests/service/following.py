@@ -1,7 +1,6 @@
 """What the tests of tracking share."""
 
 import json
-import time
 from contextlib import contextmanager
 
 import pytest
@@ -40,13 +39,6 @@ def discs(client, track, object):
 
 def stored(frames):
     return sorted((frame.frame, frame.objects) for frame in frames)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @contextmanager

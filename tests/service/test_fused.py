@@ -12,10 +12,11 @@ from PIL import Image
 import evermask
 from bench.clips import scene
 from bench.live import iou, server_process
+from bench.rack import eventually
 from bench.reels import sequence
 from evermask_worker.video.fused import models
 from tests.drawing import saved, zip_of
-from tests.service.following import disc_of, eventually, given, upload
+from tests.service.following import disc_of, given, upload
 
 AWAY = -999
 

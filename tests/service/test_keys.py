@@ -1,7 +1,5 @@
 import json
-import os
 import re
-import shutil
 import socket
 import subprocess
 from pathlib import Path
@@ -14,10 +12,11 @@ from websockets.sync.client import connect
 import evermask
 from bench.clips import scene
 from bench.live import server_process
+from bench.rack import eventually
 from evermask_service.app import App
 from evermask_service.settings import Keys
 from tests.drawing import saved
-from tests.service.following import disc_of, eventually, given, upload
+from tests.service.following import disc_of, given, upload
 
 USE, ADMIN = "use-key-for-these-tests", "admin-key-for-these-tests"
 PICTURE = saved(scene(0)[0])
@@ -76,10 +75,9 @@ def test_a_server_needs_a_sound_key_to_listen_beyond_loopback(run):
 
 
 @pytest.fixture
-def behind_nginx(tiny_checkpoint, tiny_video_models, tmp_path, monkeypatch):
+def behind_nginx(needs, tiny_checkpoint, tiny_video_models, tmp_path, monkeypatch):
     """The URL of a real server behind the documented proxy, and its log."""
-    if not (shutil.which("nginx") and shutil.which("openssl")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs nginx and openssl")
+    needs("nginx", "openssl")
     host = "127.0.0.2"  # the client trusts SSL_CERT_FILE only for what it does not take for this host
     make = f"req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test -addext subjectAltName=IP:{host}"
     subprocess.run(["openssl", *make.split()], cwd=tmp_path, check=True, capture_output=True)

@@ -11,10 +11,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import evermask
 from bench.live import server_process
+from bench.rack import eventually
 from evermask_service.logs import Json
 from evermask_worker.scheduler import Lane
 from tests.drawing import tinted
-from tests.service.following import eventually
 
 CLICK = [[80, 60]]
 

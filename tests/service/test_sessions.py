@@ -6,8 +6,9 @@ import pytest
 import evermask
 from bench.clips import scene
 from bench.live import server_process
+from bench.rack import eventually
 from tests.drawing import saved
-from tests.service.following import both_engines, disc_of, discs, eventually, given, socket, stored, upload
+from tests.service.following import both_engines, disc_of, discs, given, socket, stored, upload
 
 PROMPTS = [given(1, 2), given(2, 2)]
 

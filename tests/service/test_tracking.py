@@ -4,8 +4,9 @@ import pytest
 import evermask
 from bench.clips import scene, write_video
 from bench.live import iou
+from bench.rack import eventually
 from tests.drawing import saved, tinted, zip_of
-from tests.service.following import both_engines, disc_of, discs, eventually, given, stored, upload
+from tests.service.following import both_engines, disc_of, discs, given, stored, upload
 
 
 def test_objects_seeded_in_the_middle_go_both_ways_on_one_pass_of_the_encoder(server, client):

@@ -3,12 +3,21 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import TypeVar
 
 from evermask.errors import EvermaskError
 from evermask_registry.leases import Elsewhere, Lease
 
+Result = TypeVar("Result")
 log = logging.getLogger("evermask")
+_WAITERS = ThreadPoolExecutor(64, "evermask-takeover")
+
+
+async def waiting(take: Callable[..., Result], *arguments: object) -> Result:
+    """Taking over a lease sleeps. In the usual pool, many takeovers would hold up clicks and renewals."""
+    return await asyncio.get_running_loop().run_in_executor(_WAITERS, take, *arguments)
 
 
 class Rounds:

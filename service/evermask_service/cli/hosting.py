@@ -68,6 +68,14 @@ def worker(
     work(with_safetensors(settings), metrics_port)
 
 
+def download() -> None:
+    """Fetch every model's weights now, so that no later start or request needs a network."""
+    from evermask_worker.sam import checkpoint
+    from evermask_worker.video.fused.models import locate
+
+    print(checkpoint.download(), *locate(None), sep="\n")
+
+
 def backup(
     source: Annotated[str, typer.Argument(help="A home: a folder, or s3://BUCKET/PREFIX. It may be in use.")],
     target: Annotated[str, typer.Argument(help="A new or empty one.")],

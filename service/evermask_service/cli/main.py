@@ -65,6 +65,7 @@ def segment(
 
 app.command()(tracking.track)
 app.command()(training.train)
+app.command()(hosting.download)
 app.command()(hosting.backup)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from functools import partial
 from prometheus_client import start_http_server
 from redis.exceptions import RedisError
 
-from evermask.errors import EvermaskError, Unavailable
+from evermask.errors import EvermaskError
 from evermask_registry.home import identity, open_home
 from evermask_registry.registry import Registry
 from evermask_service.fleet.streams import SHARED, Entry, Streams
@@ -32,6 +33,7 @@ RECONNECT_SECONDS = 0.1
 def work(settings: Settings, metrics_port: int | None) -> None:
     """Until SIGTERM or SIGINT."""
     assert settings.redis
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # while it loads: a container's first process has no default
     keep_freed_memory()
     home, metrics = open_home(settings.home), Metrics()
     station = Station(home, Registry(home), settings)
@@ -66,7 +68,8 @@ class Consumer:
         await self._stopping.wait()
         timeout = self.station.settings.timeout
         if timeout and self._stuck_for > timeout:
-            raise Unavailable(f"The device has been stuck for {self._stuck_for:.0f} s.")
+            log.error("The device has been stuck for %.0f s", self._stuck_for)
+            os._exit(1)  # a tidy exit would release the leases, and so forget how often their jobs have done this
         await asyncio.wait([asyncio.create_task(self._drain(loops))], timeout=timeout)
         holding.cancel()
         await self.streams.redis.aclose()

@@ -129,6 +129,7 @@ class Run:
 
     async def _publish(self, file: ModuleFile, examples: Examples, held: list[Sample]) -> None:
         job, worker = self.job, self.worker
+        rows = await asyncio.to_thread(worker.registry.embeddings, examples)
         metrics = await judge(worker, self.material, self.progress, file, examples, held)
         if not await asyncio.to_thread(self.trainings.claim, job.id, "publish"):
             await asyncio.to_thread(self.trainings.cancel, job.id)  # in case the canceller died half-way
@@ -136,6 +137,7 @@ class Run:
 
         def change(snapshot: Snapshot) -> Snapshot:
             self.trainings.store.guard()
+            worker.registry.add_examples(rows, examples.gap)  # a purge may have taken the same file from another name
             weights = worker.registry.add_weights(replace(file, metrics=metrics))
             passed, _ = verdict(metrics)
             return snapshot.with_version(job.name, job.form, weights, examples, metrics, job.id, activate=passed)

@@ -112,7 +112,7 @@ async def _frames(session: Session, bookmark: Bookmark) -> News:
     standing, frames, size = session.standing, list[TrackedFrame](), 0
     while _has_frames(session, bookmark) and len(frames) < BATCH and size < PAGE_BYTES:
         sequence = bookmark.sent + 1
-        frame = await asyncio.to_thread(lambda n: standing.masks(session.track.frame_at(n)), sequence)
+        frame = await asyncio.to_thread(standing.announced, sequence)
         bookmark = replace(bookmark, sent=sequence, credit=bookmark.credit - bool(frame))
         if frame:
             left = standing.left() + standing.sequence - sequence

@@ -187,9 +187,9 @@ class Runner:
         stand = {one.edit for one in objects.values()}
         objects |= {one.object: one for one in found if one.edit not in stand}
         frame = StoredFrame(**dict(arrival), objects=[objects[id] for id in sorted(objects)])
-        if frame != before:
+        if is_new := frame != (before and before.but(sequence=None)):
             self.track.save_frame(index, frame, self.standing.sequence + 1)
-        return frame != before
+        return is_new
 
     async def _on_device(self, steps: Steps[Result]) -> Result:
         result: Result = await self.worker.scheduler.run(Lane.VIDEO, ALONE, steps)

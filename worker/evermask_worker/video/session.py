@@ -7,10 +7,11 @@ from typing import TypeVar
 
 from evermask import limits, masks
 from evermask.errors import EvermaskError, InvalidInput, StoreUnreachable, TooLarge
-from evermask.tracking import Edit, End, NextFrame, TrackInfo, TrackPrompt
+from evermask.tracking import Detach, Edit, End, NextFrame, TrackInfo, TrackPrompt
 from evermask_registry.leases import Elsewhere
 from evermask_registry.plan import ENDLESS, Plan
 from evermask_registry.standing import Standing
+from evermask_registry.store import Store
 from evermask_registry.tracks import Header, Pushed
 from evermask_worker.picture import displayed
 from evermask_worker.prompts import check_mask_size, sam_prompt
@@ -24,8 +25,8 @@ INTERRUPTIONS = Elsewhere, StoreUnreachable
 class Session:
     """For use from one event loop."""
 
-    def __init__(self, standing: Standing) -> None:
-        self.standing, self.track = standing, standing.track
+    def __init__(self, standing: Standing, due: Store) -> None:
+        self.standing, self.track, self._due = standing, standing.track, due
         self.followers: dict[str, int] = {}
         """The sequence number up to which each one has given credit."""
         self.holders = 0
@@ -95,6 +96,8 @@ class Session:
                 await asyncio.to_thread(check_edit, edit, standing.plan, header)
             else:
                 await asyncio.to_thread(self._check_live_edit, edit)
+            if isinstance(edit, Detach) and edit.detached:
+                await asyncio.to_thread(self._due.create, self.track.id, b"")
             await asyncio.to_thread(self.track.add_edit, standing.plan.edits + 1, edit, request)
             standing.plan.apply(edit)
             self.needed = min(self.needed, self.oldest_wanted())

@@ -21,7 +21,7 @@ from evermask_registry.tracks import Header, Tracks
 from evermask_registry.videos import Videos
 from evermask_worker.modules.route import fixed_route
 from evermask_worker.settings import WorkerSettings
-from evermask_worker.upkeep import Rounds, kept, logged
+from evermask_worker.upkeep import Rounds, kept, logged, waiting
 from evermask_worker.video.engines import Engines
 from evermask_worker.video.session import INTERRUPTIONS, Session, check_edit
 
@@ -64,8 +64,8 @@ class Sessions:
                 await asyncio.wait([self._tasks[id]])
             if id not in self.open:
                 self._check_room()
-                standing, lease = await asyncio.to_thread(self._take, id, retry)
-                self.open[id] = Session(standing)
+                standing, lease = await waiting(self._take, id, retry)
+                self.open[id] = Session(standing, self.tracks.due)
                 self._tasks[id] = asyncio.create_task(self._serve(self.open[id], lease))
             session = self.open[id]
             session.holders += 1
@@ -82,7 +82,7 @@ class Sessions:
     async def info(self, id: str) -> TrackInfo:
         if id in self.open:
             return self.open[id].info()
-        return await asyncio.to_thread(lambda: Standing.read(self.tracks.get(id)).info())
+        return await asyncio.to_thread(self._stored_info, id)
 
     async def stop(self) -> None:
         """Each finishes its frame, and saves its checkpoint."""
@@ -101,6 +101,12 @@ class Sessions:
                             pass
                     except NotFound:
                         await asyncio.to_thread(self.tracks.due.delete, id)
+
+    def _stored_info(self, id: str) -> TrackInfo:
+        track = self.tracks.get(id)
+        if (holder := track.holder()) not in (None, self.holder):
+            raise Elsewhere("Another worker has the track, and is ahead of its checkpoint.", holder)
+        return Standing.read(track).info()
 
     def _create(self, id: str, request: TrackRequest, detached: bool) -> None:
         if self.tracks.exists(id):
@@ -132,10 +138,11 @@ class Sessions:
         lease = Lease.take(self.tracks.get(id).claims, self.holder, self.settings.lapse)
         try:
             track = self.tracks.get(id).under(lease)
-            self.tracks.due.create(id, b"")
             if retry:
                 track.set_failure(None)
-            return Standing.read(track), lease
+            if (standing := Standing.read(track)).plan.detached:
+                self.tracks.due.create(id, b"")
+            return standing, lease
         except EvermaskError:
             lease.release()
             raise
