@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: install run test lint openapi demo bench bench-learning bench-video gpu
+.PHONY: install run test test-label-studio lint openapi demo bench bench-learning bench-video gpu
 
 install: .venv/.installed
 
@@ -17,6 +17,11 @@ run: install
 
 test: install
 	$(BIN)/pytest
+
+test-label-studio: install
+	$(PYTHON) -m venv .label-studio
+	.label-studio/bin/pip install label-studio==1.23.2
+	$(BIN)/pytest tests/live_label_studio.py
 
 lint: install
 	$(BIN)/ruff check

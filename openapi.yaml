@@ -1114,6 +1114,36 @@ paths:
                 title: Invalid input
                 status: 422
                 detail: There are 2 points and 1 labels. Give one label a point.
+  /tracks/{id}/masks.zip:
+    get:
+      tags:
+      - video
+      summary: Download Masks
+      description: A DAVIS palette PNG for each frame that is tracked.
+      operationId: download_masks
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/zip: {}
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
   /tracks/{id}/edits:
     get:
       tags:
@@ -1185,6 +1215,211 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/TrackInfo'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /label-studio/health:
+    get:
+      tags:
+      - labelling tools
+      summary: Label Studio Health
+      operationId: label_studio_health
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /label-studio/setup:
+    post:
+      tags:
+      - labelling tools
+      summary: Label Studio Setup
+      description: Fails if the module in the path is not there. The host name and
+        token in the body are never used.
+      operationId: label_studio_setup
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/StudioVersion'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /label-studio/predict:
+    post:
+      tags:
+      - labelling tools
+      summary: Label Studio Predict
+      description: Brush regions for smart points and boxes. Without any, as for batch
+        predictions, each result is empty.
+      operationId: label_studio_predict
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/StudioRequest'
+        required: true
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/StudioReply'
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /cvat:
+    post:
+      tags:
+      - labelling tools
+      summary: Cvat Interactor
+      description: One object's mask, as CVAT reads it.
+      operationId: cvat_interactor
+      parameters:
+      - name: module
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 80
+          default: auto
+          title: Module
+      - name: rows
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: Answer with rows of 0 and 1, which older releases read.
+          default: false
+          title: Rows
+        description: Answer with rows of 0 and 1, which older releases read.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/CvatRequest'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                anyOf:
+                - $ref: '#/components/schemas/CvatShapes'
+                - $ref: '#/components/schemas/CvatRows'
+                title: Response Cvat Interactor
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /images/preview:
+    post:
+      tags:
+      - page
+      summary: Preview Image
+      description: The picture as the server sees it, at up to 4,096 pixels a side.
+        `X-Size` has its full width and height.
+      operationId: preview_image
+      requestBody:
+        content:
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/Body_preview_image'
+        required: true
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            image/jpeg:
+              schema:
+                type: string
+        default:
+          description: An error. Its `detail` says what to change.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+              example:
+                type: urn:evermask:invalid-input
+                title: Invalid input
+                status: 422
+                detail: There are 2 points and 1 labels. Give one label a point.
+  /videos/{id}/frames/{index}:
+    get:
+      tags:
+      - page
+      summary: Video Frame
+      description: A frame as the tracker sees it, at up to 4,096 pixels a side.
+      operationId: video_frame
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          title: Id
+      - name: index
+        in: path
+        required: true
+        schema:
+          type: integer
+          minimum: 0
+          title: Index
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            image/jpeg:
+              schema:
+                type: string
         default:
           description: An error. Its `detail` says what to change.
           content:
@@ -1278,6 +1513,7 @@ components:
       properties:
         version:
           type: integer
+          exclusiveMaximum: 2147483648.0
           minimum: 1.0
           title: Version
           examples:
@@ -1305,6 +1541,17 @@ components:
       required:
       - examples
       title: Body_add_examples
+    Body_preview_image:
+      properties:
+        image:
+          type: string
+          format: binary
+          contentMediaType: application/octet-stream
+          title: Image
+      type: object
+      required:
+      - image
+      title: Body_preview_image
     Body_start_training:
       properties:
         name:
@@ -1371,6 +1618,96 @@ components:
       - name
       - file
       title: Body_upload_module
+    CvatRequest:
+      properties:
+        image:
+          type: string
+          title: Image
+          description: Base64.
+        pos_points:
+          items:
+            prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          type: array
+          maxItems: 128
+          title: Pos Points
+          default: []
+        neg_points:
+          items:
+            prefixItems:
+            - type: number
+            - type: number
+            type: array
+            maxItems: 2
+            minItems: 2
+          type: array
+          maxItems: 128
+          title: Neg Points
+          default: []
+        obj_bbox:
+          anyOf:
+          - items:
+              prefixItems:
+              - type: number
+              - type: number
+              type: array
+              maxItems: 2
+              minItems: 2
+            type: array
+            maxItems: 2
+          - type: 'null'
+          title: Obj Bbox
+          description: Two corners, or none.
+      type: object
+      required:
+      - image
+      title: CvatRequest
+    CvatRows:
+      properties:
+        mask:
+          items:
+            items:
+              type: integer
+            type: array
+          type: array
+          title: Mask
+      type: object
+      required:
+      - mask
+      title: CvatRows
+    CvatShape:
+      properties:
+        type:
+          type: string
+          const: mask
+          title: Type
+          default: mask
+        points:
+          items:
+            type: integer
+          type: array
+          title: Points
+          description: Runs along the rows of the box, background first, and then
+            its corners.
+      type: object
+      required:
+      - points
+      title: CvatShape
+    CvatShapes:
+      properties:
+        shapes:
+          items:
+            $ref: '#/components/schemas/CvatShape'
+          type: array
+          title: Shapes
+      type: object
+      required:
+      - shapes
+      title: CvatShapes
     DatasetInfo:
       properties:
         name:
@@ -1908,6 +2245,177 @@ components:
       - timings_ms
       - masks
       title: SegmentReply
+    SmartRegion:
+      properties:
+        type:
+          type: string
+          title: Type
+        value:
+          $ref: '#/components/schemas/SmartValue'
+        to_name:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: To Name
+        item_index:
+          anyOf:
+          - type: integer
+            minimum: 0.0
+          - type: 'null'
+          title: Item Index
+          description: Which of a task's several pictures it is on.
+        is_positive:
+          type: boolean
+          title: Is Positive
+          default: true
+      type: object
+      required:
+      - type
+      - value
+      title: SmartRegion
+    SmartValue:
+      properties:
+        x:
+          anyOf:
+          - type: number
+            maximum: 1000000.0
+            minimum: -1000000.0
+          - type: 'null'
+          title: X
+        y:
+          anyOf:
+          - type: number
+            maximum: 1000000.0
+            minimum: -1000000.0
+          - type: 'null'
+          title: Y
+        width:
+          type: number
+          maximum: 1000000.0
+          minimum: -1000000.0
+          title: Width
+          default: 0
+        height:
+          type: number
+          maximum: 1000000.0
+          minimum: -1000000.0
+          title: Height
+          default: 0
+        rotation:
+          type: number
+          title: Rotation
+          default: 0
+        keypointlabels:
+          items:
+            type: string
+          type: array
+          title: Keypointlabels
+          default: []
+        rectanglelabels:
+          items:
+            type: string
+          type: array
+          title: Rectanglelabels
+          default: []
+        labels:
+          items:
+            type: string
+          type: array
+          title: Labels
+          default: []
+      type: object
+      title: SmartValue
+      description: In percent of the picture as displayed.
+    StudioContext:
+      properties:
+        result:
+          items:
+            $ref: '#/components/schemas/SmartRegion'
+          type: array
+          maxItems: 256
+          title: Result
+          default: []
+      type: object
+      title: StudioContext
+    StudioParams:
+      properties:
+        context:
+          anyOf:
+          - $ref: '#/components/schemas/StudioContext'
+          - type: 'null'
+      type: object
+      title: StudioParams
+    StudioPrediction:
+      properties:
+        model_version:
+          type: string
+          title: Model Version
+          default: evermask
+        score:
+          type: number
+          title: Score
+          default: 0
+        result:
+          items:
+            additionalProperties: true
+            type: object
+          type: array
+          title: Result
+          default: []
+      type: object
+      title: StudioPrediction
+    StudioReply:
+      properties:
+        results:
+          items:
+            $ref: '#/components/schemas/StudioPrediction'
+          type: array
+          title: Results
+      type: object
+      required:
+      - results
+      title: StudioReply
+    StudioRequest:
+      properties:
+        tasks:
+          items:
+            $ref: '#/components/schemas/StudioTask'
+          type: array
+          title: Tasks
+        label_config:
+          type: string
+          maxLength: 1048576
+          title: Label Config
+        params:
+          $ref: '#/components/schemas/StudioParams'
+          default: {}
+      type: object
+      required:
+      - tasks
+      - label_config
+      title: StudioRequest
+    StudioTask:
+      properties:
+        id:
+          type: integer
+          title: Id
+          default: 0
+        data:
+          additionalProperties: true
+          type: object
+          title: Data
+      type: object
+      required:
+      - data
+      title: StudioTask
+    StudioVersion:
+      properties:
+        model_version:
+          type: string
+          title: Model Version
+          default: evermask
+      type: object
+      title: StudioVersion
     TrackInfo:
       properties:
         id:

@@ -33,6 +33,11 @@ def checked_rle(counts: str | list[int], shape: tuple[int, int]) -> str | None:
     return _compress(runs, shape) if runs[1::2].any() else None
 
 
+def row_runs(mask: Pixels) -> NDArray[np.int64]:
+    """Along the rows, as labelling tools count them. The first is background, and may be 0."""
+    return np.diff(np.flatnonzero(np.diff(mask.ravel(), prepend=False)), prepend=0, append=mask.size)
+
+
 def ids_to_rle(ids: NDArray[Any]) -> list[str]:
     """One mask for each value but 0, from one pass over the pixels however many there are."""
     flat = ids.ravel("F")

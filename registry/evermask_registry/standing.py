@@ -1,5 +1,6 @@
 """Where a track stands, and its masks as users get them. Any process that shares the home can read it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -98,6 +99,9 @@ class Standing:
         """None if another step stands for that frame."""
         stored = self.track.frame(index := self.track.frame_at(sequence))
         return self._shown(index, stored) if stored and stored.sequence in (None, sequence) else None
+
+    def frames(self) -> Iterator[FrameMasks]:
+        return (self._shown(index, stored) for index, stored in self.track.tracked(range(self.kept.stop)))
 
     def page(self, start: int, stop: int | None) -> MaskPage:
         frames: list[FrameMasks] = []

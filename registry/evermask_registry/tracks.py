@@ -229,7 +229,7 @@ class Tracks:
 
     def get(self, id: str) -> Track:
         if not self.exists(id):
-            raise NotFound(f"There is no track {id[:80]!r}. `evermask tracks list` shows them.")
+            raise NotFound(f"There is no track {id[:80]!r}, or it was deleted. `evermask tracks list` shows them.")
         return Track(self.store, id)
 
     def exists(self, id: str) -> bool:

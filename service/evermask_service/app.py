@@ -14,7 +14,18 @@ from evermask_service.guards import BodyLimit, LocalOnly, is_loopback
 from evermask_service.keys import KeyCheck
 from evermask_service.logs import Observed
 from evermask_service.quota import QuotaCheck
-from evermask_service.routes import health, modules, segment, socket, tracks, trainings, videos
+from evermask_service.routes import (
+    cvat,
+    health,
+    label_studio,
+    modules,
+    page,
+    segment,
+    socket,
+    tracks,
+    trainings,
+    videos,
+)
 
 
 class App(FastAPI):
@@ -28,7 +39,7 @@ class App(FastAPI):
             responses=problems.RESPONSES,
             generate_unique_id_function=lambda route: route.name,
         )
-        for routes in (segment, modules, trainings, videos, tracks, socket, health):
+        for routes in (segment, modules, trainings, videos, tracks, socket, label_studio, cvat, page, health):
             self.include_router(routes.router)
 
     def openapi(self) -> dict[str, Any]:

@@ -16,9 +16,11 @@ from evermask_registry.tracks import Tracks
 from evermask_registry.trainings import Trainings
 from evermask_registry.videos import Videos
 from evermask_service.admission import Room
+from evermask_service.label_studio.pictures import Pictures
 from evermask_service.metrics import Metrics
 from evermask_service.quota import Quota
 from evermask_service.settings import Settings
+from evermask_service.viewer import Viewer
 from evermask_service.workers import Embedded, Workers
 from evermask_worker.station import Station
 
@@ -32,6 +34,8 @@ class Backend:
         self.registry, self.trainings = Registry(home), Trainings(home)
         self.videos, self.tracks = Videos(home), Tracks(home)
         self.metrics, self.quota = Metrics(), Quota(home, settings.quota_gb)
+        self.label_studio = Pictures(settings.label_studio_url, settings.label_studio_token)
+        self.viewer = Viewer(self.videos)
         self.workers: Workers
         if settings.redis:
             from evermask_service.fleet.front import Fleet

@@ -36,7 +36,7 @@ async def read_body(request: Request, model: type[Body]) -> tuple[Body, bytes | 
     except ValidationError as error:
         raise RequestValidationError(error.errors(include_input=False)) from error
     file, body.image = body.image, None  # base64 is not held while the request waits
-    return body, await asyncio.to_thread(_from_base64, file) if isinstance(file, str) else file
+    return body, await asyncio.to_thread(from_base64, file) if isinstance(file, str) else file
 
 
 class CheckedJson(APIRoute):
@@ -106,7 +106,7 @@ def _commas(text: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(",")))  # unlike bytes.count, frees the GIL
 
 
-def _from_base64(text: str) -> bytes:
+def from_base64(text: str) -> bytes:
     encoded = text[text.find(",", 0, 200) + 1 :]  # after any `data:…,`
     try:
         return pybase64.b64decode("".join(encoded.split()), validate=True)

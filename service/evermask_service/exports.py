@@ -1,9 +1,13 @@
 """A track's masks as files: DAVIS PNGs, COCO-RLE JSON lines, and an overlay MP4."""
 
-from collections.abc import Iterable
+import io
+import zipfile
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
+from typing import IO, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +29,35 @@ def palette() -> NDArray[np.uint8]:
     return colours
 
 
-def write_png(frame: FrameMasks, folder: Path) -> None:
+def davis_png(frame: FrameMasks) -> tuple[str, bytes]:
+    """Its file's name and content."""
     image = Image.fromarray(frame.to_numpy())
     image.putpalette(palette().tobytes())
     stem = as_path(frame.name).stem if frame.name else f"{frame.frame:05d}"
-    image.save(folder / f"{stem}.png", compress_level=1)
+    image.save(file := io.BytesIO(), "PNG", compress_level=1)
+    return f"{stem}.png", file.getvalue()
+
+
+def write_png(frame: FrameMasks, folder: Path) -> None:
+    name, file = davis_png(frame)
+    (folder / name).write_bytes(file)
+
+
+def zipped_pngs(frames: Iterable[FrameMasks]) -> Iterator[bytes]:
+    """A zip, a frame at a time."""
+    parts: list[bytes] = []
+
+    def write(data: bytes) -> int:
+        parts.append(bytes(data))
+        return len(data)
+
+    sink = SimpleNamespace(write=write, flush=lambda: None)
+    with zipfile.ZipFile(cast(IO[bytes], sink), "w") as archive:
+        for frame in frames:
+            archive.writestr(*davis_png(frame))
+            yield b"".join(parts)
+            parts.clear()
+    yield b"".join(parts)
 
 
 def write_lines(frames: Iterable[FrameMasks], path: Path) -> None:

@@ -74,7 +74,7 @@ def _limit(path: str, headers: Headers) -> int:
     spooled_to_disk = headers.get("content-type", "").lower().startswith("multipart/")
     if path == "/videos":
         return limits.VIDEO_BYTES
-    if path.startswith(("/videos", "/tracks")):
+    if path.startswith(("/videos", "/tracks", "/label-studio")):
         return limits.MESSAGE_BYTES
     if path == "/trainings":
         return limits.DATASET_BYTES if spooled_to_disk else limits.MIB

@@ -18,7 +18,7 @@ from evermask_service.problems import respond
 
 log = logging.getLogger("evermask")
 REQUEST_ID: ContextVar[str | None] = ContextVar("request_id", default=None)
-POLLED = ("health", "ready", "metrics")
+POLLED = ("page_file", "health", "ready", "metrics")
 """Routes that are logged only when they fail."""
 
 

@@ -69,6 +69,8 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await super().shutdown(sockets)
+        await self.backend.label_studio.close()
+        self.backend.viewer.close()
         with suppress(TimeoutError):
             await asyncio.wait_for(self.backend.workers.stop(), self.config.timeout_graceful_shutdown)
 

@@ -28,3 +28,5 @@ class Settings(WorkerSettings):
     """For each worker, requests in hand whose picture was not held when they came."""
     quota_gb: float | None = None
     keys: Keys = Keys()
+    label_studio_url: str | None = None
+    label_studio_token: str | None = field(default=None, repr=False)

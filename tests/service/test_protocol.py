@@ -85,7 +85,7 @@ def test_limits_on_objects_connections_and_uploads(server, client, monkeypatch):
     with client.track(video, [given(1, 0)]) as session:
         with pytest.raises(evermask.TooLarge, match="at most 1 objects"):
             session.prompt(**given(2, 0))
-        with pytest.raises(evermask.Unavailable, match="connections are open"):
+        with pytest.raises(evermask.Unavailable, match="1 tracking connections"):
             client.track(video)
     assert server.http.post("/tracks", json={"prompts": [0] * 2_100_000}).status_code == 413
     assert server.http.post("/videos", content=iter([bytes(600)] * 2)).status_code == 413

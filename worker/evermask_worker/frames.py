@@ -66,6 +66,12 @@ class SamPrompt:
         )
 
 
+def inside(point: tuple[float, float], size: tuple[int, int]) -> tuple[float, float]:
+    """Labelling tools count the picture's far edges as inside it."""
+    x, y = (min(value, side - 1) if value <= side else value for value, side in zip(point, size, strict=True))
+    return x, y
+
+
 def cells(points: NDArray[np.float32]) -> NDArray[np.int64]:
     """The column and row in the GRID² frame of each of the (n, 2) points in the SIDE² frame."""
     return (points // (SIDE // GRID)).astype(np.int64).clip(0, GRID - 1)

@@ -1,6 +1,7 @@
 """COCO JSON: which of its pictures is which file, and its polygons and RLE as objects."""
 
 import json
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -14,7 +15,9 @@ from evermask.datasets.files import File, as_path, folded
 from evermask.datasets.objects import check_size
 from evermask.errors import InvalidInput
 
-MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError)
+UPLOAD_MARK = re.compile("^[0-9a-f]{8}-")
+"""What Label Studio puts before an uploaded file's name."""
 LONGEST_OUTLINE = 10**7
 """In pixels. pycocotools takes memory for each."""
 
@@ -26,6 +29,7 @@ class Entry:
     name: str
     size: tuple[Any, Any]
     shapes: list[Any] = field(default_factory=list)
+    """Each is a segmentation, or makes one from the picture's size."""
 
     def objects(self, size: tuple[int, int]) -> list[str]:
         if len(self.shapes) > limits.DATASET_OBJECTS:
@@ -33,17 +37,21 @@ class Entry:
         try:
             if all(self.size):
                 check_size((int(self.size[0]), int(self.size[1])), size)
-            return [counts for shape in self.shapes if (counts := _counts(shape, size))]
+            shapes = (shape(size) if callable(shape) else shape for shape in self.shapes)
+            return [counts for shape in shapes if (counts := _counts(shape, size))]
         except MALFORMED as error:
             raise InvalidInput("One of its annotations is neither polygons as [[x, y, …], …] nor RLE.") from error
 
 
-def entries(file: File) -> list[Entry]:
-    """There are none in JSON of another kind. Annotations that are only a box are left out."""
+def parsed(file: File) -> Any:
     try:
-        document = json.loads(file.read())
+        return json.loads(file.read())
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"It is not valid JSON in UTF-8 ({error}).") from error
+
+
+def entries(document: Any) -> list[Entry]:
+    """There are none in JSON of another kind. Annotations that are only a box are left out."""
     if not (isinstance(document, dict) and {"images", "annotations"} <= document.keys()):
         return []
     try:
@@ -67,10 +75,12 @@ class Finder:
 
     def __init__(self, pictures: list[File]) -> None:
         self._by_ending: dict[tuple[str, ...], list[File]] = defaultdict(list)
+        self._by_upload: dict[str, list[File]] = defaultdict(list)
         for picture in pictures:
             parts = folded(picture.path).parts
             for start in range(len(parts)):
                 self._by_ending[parts[start:]].append(picture)
+            self._by_upload[_as_uploaded(parts[-1])].append(picture)
 
     def find(self, name: str, listed_in: PurePosixPath) -> File:
         """The file whose path ends most like `name`. Of several, the one whose folders are in the JSON's path."""
@@ -78,7 +88,14 @@ class Finder:
             for start in range(len(parts)):
                 if found := self._by_ending.get(parts[start:]):
                     return _nearest(found, str(folded(listed_in)), as_path(name).name)
+        if found := self._by_upload.get(_as_uploaded(UPLOAD_MARK.sub("", folded(as_path(unquote(name))).name))):
+            return _nearest(found, str(folded(listed_in)), as_path(name).name)
         raise InvalidInput("The picture is not in the dataset.")
+
+
+def _as_uploaded(name: str) -> str:
+    """Label Studio's uploads go through Django, which keeps only these signs."""
+    return re.sub(r"[^-\w.]", "", name.replace(" ", "_"))
 
 
 def _nearest(found: list[File], json_path: str, name: str) -> File:

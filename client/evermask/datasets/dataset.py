@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from evermask import limits
-from evermask.datasets import coco
+from evermask.datasets import coco, tools
 from evermask.datasets.files import File
 from evermask.datasets.objects import objects_in
 from evermask.datasets.pairing import in_jpeg_images, pair, part_of, sequence_of
@@ -16,7 +16,7 @@ Size = tuple[int, int]
 Labels = list[tuple[str, Callable[[Size], list[str]]]]
 LAYOUTS = (
     "Put pictures in images/ and masks of the same names in masks/, or name each mask NAME_mask.png, "
-    "or add COCO JSON with segmentations."
+    "or add COCO JSON, Label Studio's JSON or CVAT's annotations.xml with masks or polygons."
 )
 EMPTY = "they have no object to prompt for"
 NAMED = 1000
@@ -112,9 +112,9 @@ class Dataset:
 
 
 def find_dataset(files: list[File]) -> Dataset:
-    """From COCO JSON if there is some with segmentations, and else from mask files. No picture is read yet."""
-    pictures = [file for file in files if not file.is_json]
-    dataset = _from_coco([file for file in files if file.is_json], pictures)
+    """From documents if there are some with segmentations, and else from mask files. No picture is read yet."""
+    pictures = [file for file in files if not file.is_document]
+    dataset = _from_coco([file for file in files if file.is_document], pictures)
     if not dataset.items:
         paired = _from_masks(pictures)
         if not paired.items:
@@ -132,7 +132,7 @@ def _from_coco(documents: list[File], pictures: list[File]) -> Dataset:
     unsegmented = []
     for document in documents:
         with dataset.noting(document.path):
-            entries, part = coco.entries(document), part_of(document.path / "_")
+            entries, part = tools.entries(document), part_of(document.path / "_")
             if entries and not any(entry.shapes for entry in entries):  # captions, say
                 unsegmented.append(
                     f"{document.path}: It has no segmentation. Export polygons or masks, not only boxes."
@@ -151,7 +151,7 @@ def _from_coco(documents: list[File], pictures: list[File]) -> Dataset:
         if picture in items:
             dataset.items.append(items[picture])
         else:
-            dataset.leave_out("no COCO JSON lists them", picture)
+            dataset.leave_out("no annotation file lists them", picture)
     return dataset
 
 

@@ -31,11 +31,12 @@ class File:
     open: Callable[[], IO[bytes]]
 
     @property
-    def is_json(self) -> bool:
-        return self.path.suffix.lower() == ".json"
+    def is_document(self) -> bool:
+        """JSON, or CVAT's XML. Pascal VOC's XML files hold only boxes."""
+        return self.path.suffix.lower() == ".json" or self.path.name.lower() == "annotations.xml"
 
     def read(self) -> bytes:
-        limit = limits.ANNOTATION_BYTES if self.is_json else limits.PICTURE_BYTES
+        limit = limits.ANNOTATION_BYTES if self.is_document else limits.PICTURE_BYTES
         if self.size > limit:
             raise TooLarge(f"The file is over {limit // limits.MIB} MiB.")
         try:
@@ -49,7 +50,7 @@ class File:
 
 @contextmanager
 def opened(source: Path | IO[bytes], kind: Kind = "dataset") -> Iterator[list[File]]:
-    """The pictures and JSON files, in natural order: frame 2 comes before frame 10."""
+    """The pictures and documents, in natural order: frame 2 comes before frame 10."""
     if isinstance(source, Path) and source.is_dir():
         yield _chosen(_walk(source), kind)
         return
@@ -68,7 +69,7 @@ def opened(source: Path | IO[bytes], kind: Kind = "dataset") -> Iterator[list[Fi
 def frames_in(source: Path | IO[bytes]) -> Iterator[list[File]]:
     """A video's pictures, in order. Folders below theirs, such as one of results, are passed over."""
     with opened(source, "set of frames") as files:
-        pictures = [file for file in files if not file.is_json]
+        pictures = [file for file in files if not file.is_document]
         if not pictures:
             raise InvalidInput("This is not a video: there are no pictures in it.")
         depth = min(len(file.path.parts) for file in pictures)
@@ -154,7 +155,7 @@ def _chosen(found: Iterator[File], kind: Kind) -> list[File]:
     files, size = [], 0
     for file in found:
         hidden = any(part == "__MACOSX" or (part[0] == "." and part != "..") for part in file.path.parts)
-        if not hidden and (file.is_json or SUFFIX.fullmatch(file.path.suffix)):
+        if not hidden and (file.is_document or SUFFIX.fullmatch(file.path.suffix)):
             files.append(file)
             size += file.size
             if len(files) > most_files or size > most_bytes:

@@ -43,6 +43,8 @@ def serve(
     quota_gb: Annotated[float | None, option("quota-gb", "Refuse uploads once the home is this large.", min=0)] = None,
     use_key: Annotated[list[str] | None, option("use-key", "A key to segment, track and list. Repeatable.")] = None,
     admin_key: Annotated[list[str] | None, option("admin-key", "A key to do anything. Repeatable.")] = None,
+    label_studio_url: Annotated[str | None, option("label-studio-url", "Where its pictures are fetched.")] = None,
+    label_studio_token: Annotated[str | None, option("label-studio-token", "An access token for it.")] = None,
 ) -> None:
     """Run the server: with its own worker, or with --redis as a front for `evermask worker`s."""
     from evermask_service import logs, server
@@ -50,6 +52,10 @@ def serve(
     logs.configure()
     keys = Keys(*(tuple(map(checked_key, own or ())) for own in (use_key, admin_key)))
     settings = replace(settings, port=port, queue=queue, quota_gb=quota_gb, keys=keys)
+    if label_studio_url and not label_studio_url.startswith(("http://", "https://")):
+        raise InvalidInput("--label-studio-url begins with http:// or https://.")
+    token = label_studio_token and label_studio_token.strip()
+    settings = replace(settings, label_studio_url=label_studio_url, label_studio_token=token)
     server.serve(settings if settings.redis else with_safetensors(settings))
 
 

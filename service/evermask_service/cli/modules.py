@@ -101,7 +101,7 @@ def routing(
 def delete(
     connection: Connection,
     name: Name,
-    purge: Annotated[bool, typer.Option("--purge", help="Delete its versions and examples for good.")] = False,
+    purge: Annotated[bool, option("purge", "Delete its versions and examples for good.")] = False,
 ) -> None:
     """Retire a module. Its versions are kept."""
     with connection as client:

@@ -37,6 +37,8 @@ from evermask_worker.video.following import Bookmark, News
 router = APIRouter()
 log = logging.getLogger("evermask")
 GREETING_SECONDS = 30
+PROTOCOL = "evermask"
+"""A browser that offers its key as a subprotocol needs one of its offers to be chosen."""
 REFUSALS = (EvermaskError, RequestValidationError)
 
 
@@ -46,7 +48,7 @@ class Interrupted(Exception):
 
 @router.websocket("/track")
 async def track(socket: WebSocket, backend: TheBackend) -> None:
-    await socket.accept()
+    await socket.accept(PROTOCOL if PROTOCOL in socket.scope["subprotocols"] else None)
     with suppress(WebSocketDisconnect):
         try:
             with backend.connections.place():

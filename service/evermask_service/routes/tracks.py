@@ -3,7 +3,8 @@
 import asyncio
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
 
 from evermask.errors import EvermaskError
 from evermask.tracking import Edit, EditList, MaskPage, TrackInfo, TrackList, TrackRequest
@@ -11,6 +12,7 @@ from evermask_registry.ids import new_id
 from evermask_registry.standing import Standing
 from evermask_service.backend import TheBackend
 from evermask_service.bodies import CheckedJson
+from evermask_service.exports import zipped_pngs
 from evermask_worker.station import Station
 
 router = APIRouter(tags=["video"], route_class=CheckedJson)
@@ -48,6 +50,12 @@ async def get_track(backend: TheBackend, id: str) -> TrackInfo:
 def track_masks(backend: TheBackend, id: str, start: First = 0, stop: Stop = None) -> MaskPage:
     """Stored masks, a page at a time."""
     return Standing.read(backend.tracks.get(id)).page(start, stop)
+
+
+@router.get("/tracks/{id}/masks.zip", response_class=Response, responses={200: {"content": {"application/zip": {}}}})
+def download_masks(backend: TheBackend, id: str) -> Response:
+    """A DAVIS palette PNG for each frame that is tracked."""
+    return StreamingResponse(zipped_pngs(Standing.read(backend.tracks.get(id)).frames()), media_type="application/zip")
 
 
 @router.get("/tracks/{id}/edits")

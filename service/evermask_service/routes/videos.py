@@ -71,6 +71,7 @@ def delete_video(backend: TheBackend, id: str) -> None:
     for track in backend.tracks.of(id):
         with suppress(NotFound):
             backend.tracks.delete(track.id)
+    backend.viewer.close(id)
     backend.videos.delete(id)
 
 

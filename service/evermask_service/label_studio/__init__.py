@@ -1,0 +1,1 @@
+"""Label Studio's ML backend. docs/integrations.md says how to connect it."""
