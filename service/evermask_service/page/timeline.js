@@ -13,7 +13,7 @@ export function paintTimeline(canvas, track, shown) {
     for (const [frame, objects] of track.frames) {
       for (const { object, confidence } of objects.filter(({ present }) => present === isPresent)) {
         const tall = isPresent ? confidence * Math.max(2, lane - 4) : 4;
-        pen.fillStyle = isPresent ? colour(object) : "#e5484d";
+        pen.fillStyle = isPresent ? `${colour(object)}99` : "#e5484d";
         pen.fillRect(frame * step, floor(object) - tall, bar, tall);
       }
     }

@@ -74,6 +74,15 @@ export class Track {
     return () => (this.prompts = before);
   }
 
+  /** A prompt outdates its object's masks up to the next prompt, and all before it if it is the first. */
+  #outdate({ type, object, frame }) {
+    const others = [...(this.prompts.get(object)?.keys() ?? [])], next = Math.min(...others.filter((one) => one > frame));
+    const isFirst = others.every((one) => one >= frame);
+    for (const [index, objects] of type === "prompt" ? this.frames : []) {
+      if (index > frame ? index < next : index < frame && isFirst) this.frames.set(index, objects.filter((one) => one.object !== object));
+    }
+  }
+
   #grant(frames) {
     this.#credit += frames;
     this.#send({ type: "credit", frames });
@@ -118,7 +127,7 @@ export class Track {
       this.close(); // or the credit that is left would track on from the next click
     } else if (type === "accepted") {
       this.#edits = message.edits;
-      this.#unanswered.shift();
+      this.#outdate(this.#unanswered.shift().edit);
     } else if (type === "error") {
       this.#fail(message);
     }
