@@ -16,7 +16,7 @@ run: install
 	$(BIN)/evermask serve
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-label-studio: install
 	$(PYTHON) -m venv .label-studio
@@ -37,7 +37,12 @@ demo: install
 	$(BIN)/python -m bench.demo demo
 
 bench: install
+	$(PIP) --editable '.[bench]'
 	$(BIN)/python -m bench.speed
+	$(BIN)/python -m bench.interfaces
+	$(BIN)/python -m bench.precision
+	$(BIN)/python -m bench.fleet
+	$(BIN)/python -m bench.page
 	$(BIN)/python -m bench.model
 	$(BIN)/python -m bench.scale
 	$(BIN)/python -m bench.footprint
@@ -70,3 +75,5 @@ gpu:
 	$(PYTHON) -c 'import torch; assert torch.cuda.is_available(), "torch finds no CUDA device"'
 	$(PYTHON) -m pytest tests/model -m gpu --disable-plugin-autoload
 	$(PYTHON) -m bench.model --device cuda
+	$(PYTHON) -m bench.model --device cuda --runtime cuda-graphs
+	$(PYTHON) -m bench.model --device cuda --runtime cuda-graphs --precision float8

@@ -20,7 +20,7 @@ from evermask_registry.forms import FORMS
 from evermask_service.cli.tables import print_table
 from evermask_worker.allocator import keep_freed_memory
 from evermask_worker.device import choose_device
-from evermask_worker.modules.aug_module import Adapter, AugModule
+from evermask_worker.modules.aug_module import Adapter, AugModule, idle_terms
 from evermask_worker.modules.selector import ModuleSelector
 from evermask_worker.picture import decode
 from evermask_worker.sam import checkpoint
@@ -35,11 +35,11 @@ TRAIN, TEST, EPOCHS = 16, 8, 2
 
 
 class LoraAdapter(Adapter):
-    def branch(self, block, h, window):
-        own = f"A.{block}"
-        return self.module.linear(
-            f"B.{block}", self.module.linear(own if f"{own}.bias" in self.module.weights else "A", h)
-        )
+    def terms(self, block, window):
+        weights, (_, _, _, gains, offset, *_) = self.module.weights, idle_terms(1)
+        names = f"A.{block}" if f"A.{block}.bias" in weights else "A", f"B.{block}"
+        down, up = ([weights[f"{name}.{part}"] for part in ("weight", "bias")] for name in names)
+        return [*down, *(x.to(down[0]) for x in (torch.eye(gains.numel()), gains[0], offset[0])), *up]
 
     def before_neck(self, narrow):
         return 0

@@ -5,6 +5,7 @@ python -m bench.fleet [click] [scale] [overload] [costs]
 
 import asyncio
 import io
+import os
 import statistics
 import sys
 import tempfile
@@ -109,6 +110,7 @@ def busy_seconds(pid):
 
 
 def click(folder):
+    os.environ |= {"OMP_NUM_THREADS": "1", "EVERMASK_RUNTIME": "eager"}  # as the rack's workers have
     save_file(random_sam(**TINY).state_dict(), checkpoint := folder / "tiny.safetensors")
     file = photo((1024, 768))
     with Rack(folder, "--checkpoint", checkpoint) as rack, server_process("--checkpoint", checkpoint) as (alone, _):

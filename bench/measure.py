@@ -3,6 +3,8 @@
 import statistics
 import time
 
+import numpy as np
+
 
 def seconds(function, *arguments):
     began = time.perf_counter()
@@ -20,10 +22,9 @@ def interleave(contenders, rounds):
 
 
 def table(title, times):
-    """Medians and ranges, with each row's time as a multiple of the first's."""
-    print(f"\n| {title} | Median ms | Range | Against the first row |\n|---|---|---|---|")
+    """With under a hundred times, the 99th percentile is about the worst of them."""
+    print(f"\n| {title} | Median ms | 99th percentile | Against the first row |\n|---|---|---|---|")
     first = statistics.median(next(iter(times.values())))
     for name, values in times.items():
-        median = statistics.median(values)
-        spread = f"{min(values) * 1000:.0f}–{max(values) * 1000:.0f}"
-        print(f"| {name} | {median * 1000:.1f} | {spread} | {median / first:.2f}× |", flush=True)
+        median, high = np.percentile(values, (50, 99))
+        print(f"| {name} | {median * 1000:.1f} | {high * 1000:.1f} | {median / first:.2f}× |", flush=True)

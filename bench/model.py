@@ -10,23 +10,27 @@ from bench.measure import interleave, seconds, table
 from bench.synthetic import TINY, random_module, random_pixels, random_sam
 from evermask_registry.forms import FORMS
 from evermask_worker.allocator import keep_freed_memory
-from evermask_worker.device import choose_device
 from evermask_worker.frames import SIDE, SamPrompt
-from evermask_worker.sam.model import Model, Query
+from evermask_worker.sam.model import Query
+from evermask_worker.sam.runtimes import model_for
 from evermask_worker.scheduler import finish
+from evermask_worker.settings import WorkerSettings
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--precision", default="auto")
+    parser.add_argument("--runtime", default="auto")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--tiny", action="store_true", help="only check that the benchmark runs")
     options = parser.parse_args()
     keep_freed_memory()
 
-    device, sizes = choose_device(options.device, options.precision), TINY if options.tiny else {}
-    model, stock = Model(random_sam(**sizes), device), SamPredictor(random_sam(**sizes).to(device.place))
+    sizes = TINY if options.tiny else {}
+    settings = WorkerSettings(device=options.device, precision=options.precision, runtime=options.runtime, lazy=True)
+    device = (model := model_for(random_sam(**sizes), settings)).device
+    stock = SamPredictor(random_sam(**sizes).to(device.place))
     modules = {"plain SAM": None} | {f"{form} module": random_module(model, form) for form in FORMS}
     pixels, prompt = random_pixels(), SamPrompt.from_pixels((SIDE, SIDE), [(300, 400), (500, 600)])
     mixed = list(modules.values()) * (2 if device.place.type == "cuda" else 1)

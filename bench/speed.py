@@ -1,85 +1,37 @@
-"""Evermask through HTTP, beside stock segment-anything and transformers called directly.
+"""Evermask through HTTP, beside its peers called directly. They take turns on the same pictures.
 
-Each peer has its own process, so that it keeps its own allocator settings. They take turns on the same pictures.
+python -m bench.speed [--rounds N] [CONTENDER …]
 """
 
 import argparse
 import io
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
+import torch
 from PIL import Image
 
 import evermask
+from bench import peers
 from bench.live import server_process
 from bench.measure import interleave, seconds, table
+from bench.precision import loaded
 from bench.synthetic import random_domain, random_module_file, random_pixels
 from evermask_registry.backbone import SAM_VIT_B
-from evermask_worker.allocator import keep_freed_memory
 from evermask_worker.device import choose_device
-from evermask_worker.sam import checkpoint
+from evermask_worker.sam.product import product
 
-POINTS = [[300, 200], [420, 380]]
-CLICKS = 5
-
-
-class Stock:
-    def __init__(self):
-        from segment_anything import SamPredictor
-
-        self.predictor = SamPredictor(checkpoint.load(checkpoint.download()).to(choose_device().place))
-
-    def picture(self, image):
-        self.predictor.set_image(np.array(image))
-        self.click()
-
-    def click(self):
-        self.predictor.predict(np.array(POINTS), np.ones(len(POINTS)), multimask_output=False)
-
-
-class Transformers:
-    """In the precision that Evermask chooses on this hardware."""
-
-    def __init__(self):
-        from transformers import SamModel, SamProcessor
-
-        self.device = choose_device()
-        self.processor = SamProcessor.from_pretrained(checkpoint.HUB_NAME)
-        model = SamModel.from_pretrained(checkpoint.HUB_NAME, dtype=self.device.dtype)
-        self.model = model.to(self.device.place).requires_grad_(False)
-
-    def picture(self, image):
-        self.inputs = self.processor(image, input_points=[[POINTS]], return_tensors="pt").to(self.device.place)
-        self.embedding = self.model.get_image_embeddings(self.inputs.pixel_values.to(self.device.dtype))
-        self.click()
-
-    def click(self):
-        points = self.inputs.input_points.to(self.device.dtype)
-        logits = self.model(image_embeddings=self.embedding, input_points=points, multimask_output=False).pred_masks
-        sizes = self.inputs.original_sizes, self.inputs.reshaped_input_sizes
-        self.processor.post_process_masks(logits.float(), *sizes)[0].cpu()
-
-
-PEERS = {
-    "segment-anything, as installed": (Stock, False),
-    "segment-anything, our allocator settings": (Stock, True),
-    "transformers, our precision and allocator settings": (Transformers, True),
+CLICKS = 10
+OURS = {
+    "Evermask": (),
+    "Evermask, not compiled": ("--runtime", "eager"),
+    "Evermask, without int8": ("--runtime", "eager", "--precision", str(choose_device().dtype).removeprefix("torch.")),
+    "Evermask, ONNX": ("--runtime", "onnx"),
 }
-_peer = []
-
-
-def start_peer(kind, tuned):
-    if tuned:
-        keep_freed_memory()
-    _peer.append(kind())
-
-
-def time_peer(file):
-    [peer] = _peer
-    new = seconds(lambda: peer.picture(Image.open(io.BytesIO(file)).convert("RGB")))
-    return new, np.median([seconds(peer.click) for _ in range(CLICKS)])
+LINEAR = 12 * 4096 * 12 * 768**2 * 2
+ATTENTION = (4 * 4096**2 + 8 * 25 * 196**2) * 768 * 4
+"""Both are a picture's operations."""
 
 
 def jpeg(seed, size=(1024, 768)):
@@ -90,38 +42,49 @@ def jpeg(seed, size=(1024, 768)):
     return file.getvalue()
 
 
+def push_modules(client):
+    for seed, form in enumerate(("late", "paper", "released")):
+        client.push(form, random_module_file(SAM_VIT_B, form, seed, random_domain(768, seed)).to_bytes())
+
+
+def time_ours(client, file):
+    def request():
+        client.segment(file, peers.POINTS).masks[0].to_numpy()
+
+    return seconds(request), [seconds(request) for _ in range(CLICKS)]
+
+
+def products_alone(_):
+    """What a picture would take if it were only its matrix products, each at the rate of a large one."""
+    device, rates = choose_device(), {}
+    for kind in filter(None, (device.dtype, device.eight_bits)):
+        x, weight = (torch.ones(rows, 768, dtype=kind, device=device.place) for rows in (4096, 3072))
+        multiply = partial(torch._int_mm, x, weight.T) if kind == torch.int8 else partial(product, x, weight)
+        took = np.median([seconds(lambda multiply=multiply: multiply()[0, 0].item()) for _ in range(9)])
+        rates[kind] = 2 * 4096 * 768 * 3072 / took
+    print({str(kind): f"{rate / 1e12:.2f} T operations a second" for kind, rate in rates.items()}, flush=True)
+    narrow = rates[device.eight_bits or device.dtype]
+    return (LINEAR / 12 + ATTENTION) / rates[device.dtype] + LINEAR * 11 / 12 / narrow, []
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("contenders", nargs="*", default=[*OURS, *peers.PEERS])
+    options, contenders = parser.parse_args(), {}
+    print(f"On {loaded().device}, {options.rounds} rounds", flush=True)
     with ExitStack() as stack:
-        url, _ = stack.enter_context(server_process())
-        client = stack.enter_context(evermask.Client(url))
-        for seed, form in enumerate(("late", "paper")):
-            client.push(form, random_module_file(SAM_VIT_B, form, seed, random_domain(768, seed)).to_bytes())
-
-        def ours(file, module="auto", **prompt):
-            def request():
-                for mask in client.segment(file, module=module, **prompt or {"points": POINTS}).masks:
-                    mask.to_numpy()
-
-            return seconds(request), np.median([seconds(request) for _ in range(CLICKS)])
-
-        contenders = {"Evermask through HTTP, routed": lambda turn: ours(jpeg(turn))}
-        for name, peer in PEERS.items():
-            pool = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start_peer, peer))
-            contenders[name] = lambda turn, pool=pool: pool.submit(time_peer, jpeg(turn)).result()
-        many = [{"points": [[30 * index, 20 * index]]} for index in range(32)]
-        contenders |= {
-            "Evermask, late module": lambda turn: ours(jpeg(100 + turn), "late"),
-            "Evermask, paper module": lambda turn: ours(jpeg(200 + turn), "paper"),
-            "Evermask, 32 objects": lambda turn: ours(jpeg(300 + turn), objects=many),
-            "Evermask, 48 megapixels": lambda turn: ours(jpeg(400 + turn, (8000, 6000))),
-        }
-        print(f"On {client.ready().device}, {rounds} rounds")
-        results = interleave(contenders, rounds)
-    for index, title in enumerate(("A new picture", "A repeat click")):
-        table(title, {name: [pair[index] for pair in pairs] for name, pairs in results.items()})
+        for name in options.contenders:
+            if name in OURS:
+                client = stack.enter_context(evermask.Client(stack.enter_context(server_process(*OURS[name]))[0]))
+                push_modules(client)
+                contenders[name] = lambda turn, client=client: time_ours(client, jpeg(turn))
+            else:
+                pool = stack.enter_context(peers.process(name))
+                contenders[name] = lambda turn, pool=pool: pool.submit(peers.time_peer, jpeg(turn), CLICKS).result()
+        results = interleave(contenders | {"Matrix products alone": products_alone}, options.rounds)
+    table("A new picture", {name: [new for new, _ in own] for name, own in results.items()})
+    table("A repeat click", {name: [t for _, clicks in results[name] for t in clicks] for name in contenders})
 
 
 if __name__ == "__main__":

@@ -1,6 +1,9 @@
 # docs/fleet.md says how to build and run these. The context is the repository's root.
 FROM python:3.11-slim-bookworm AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/source/constraints.txt HF_HOME=/models EVERMASK_HOME=/data EVERMASK_HOST=0.0.0.0
+# With g++, the encoder is compiled for the host's processor.
+# hadolint ignore=DL3008
+RUN apt-get update && apt-get install --yes --no-install-recommends g++ && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --create-home evermask && install --directory --owner evermask /data
 COPY constraints.txt /source/
 # Where torch's publishers keep its CPU-only builds. Without it, pip takes the CUDA build, which also runs on a CPU.

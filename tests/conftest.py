@@ -24,6 +24,7 @@ def _no_settings_from_the_environment():
         for name in [name for name in os.environ if name.startswith("EVERMASK_")]:
             patch.delenv(name)
         patch.setenv("EVERMASK_LAPSE", "3")
+        patch.setenv("EVERMASK_RUNTIME", "eager")  # or every server would begin to compile
         yield
 
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,8 +7,12 @@ import torch
 
 from bench.synthetic import TINY, random_module, random_pixels, random_sam
 from evermask_worker.device import choose_device
+from evermask_worker.sam.cuda_graphs import bucketed, cuda_graphs
+from evermask_worker.sam.graphs import Graphs
 from evermask_worker.sam.model import Model, Query
+from evermask_worker.sam.runtimes import model_for
 from evermask_worker.scheduler import finish
+from evermask_worker.settings import WorkerSettings
 from tests.model import oracle
 
 FORMS = [None, "late", "paper", "released"]
@@ -33,8 +38,19 @@ def stock(host):
 
 
 @pytest.fixture(scope="module")
-def model(host):
+def eager(host):
     return build(host, "float32")
+
+
+@pytest.fixture(scope="module", params=["eager", "onnx"])
+def model(request, host, eager, tmp_path_factory):
+    if request.param == "eager":
+        return eager
+    pytest.importorskip("onnxscript")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+        return model_for(random_sam(**host[1]), WorkerSettings(device=host[0], runtime="onnx"))
 
 
 def build(host, precision, **changes):
@@ -92,10 +108,44 @@ def test_a_module_leaves_no_trace_on_sam_or_on_the_cached_trunk(model):
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
 @pytest.mark.parametrize("flash", [False, True])
-def test_reduced_precision_stays_close_to_float32(host, model, precision, flash):
-    module = random_module(model, "paper")
+def test_reduced_precision_stays_close_to_float32(host, eager, precision, flash):
+    module = random_module(eager, "paper")
     found = build(host, precision, flash_attention=flash).predict(PIXELS, oracle.POINTS, module)
-    assert 0 < error(found.logits, model.predict(PIXELS, oracle.POINTS, module).logits) < 0.05
+    assert 0 < error(found.logits, eager.predict(PIXELS, oracle.POINTS, module).logits) < 0.05
+
+
+def test_eight_bits_stay_close_to_float32(host, eager):
+    """Each is tried on a CPU too: float8 slowly, and int8 with the float32 that a processor without bfloat16 has."""
+    module = random_module(eager, "paper")
+    wanted = eager.predict(PIXELS, oracle.POINTS, module).logits
+    kinds = {torch.float8_e4m3fn: "bfloat16"}
+    if host[0] == "cpu" and torch.cpu.get_capabilities().get("avx512_vnni"):
+        kinds[torch.int8] = "float32"
+    for kind, precision in kinds.items():
+        found = build(host, precision, eight_bits=kind).predict(PIXELS, oracle.POINTS, module).logits
+        assert 1e-3 < error(found, wanted) < (0.03 if kind == torch.int8 else 0.15)
+
+
+def test_graphs_for_a_few_batch_sizes_serve_any_batch(host, eager):
+    """A CPU can capture no CUDA graph, so there the functions are only traced, and must not break into pieces."""
+    model = build(host, "float32", flash_attention=True)
+
+    def traced(function, inputs):
+        return partial(
+            torch.compile(function, backend="eager", fullgraph=True) if len(inputs[0]) == 1 else function, *inputs
+        )
+
+    model.runtime = Graphs(model.encoder, partial(bucketed, traced, 4)) if host[0] == "cpu" else cuda_graphs(model, 4)
+    for forms in (["paper", None, "late"], [None]):
+        pictures = [random_pixels(seed) for seed in range(len(forms))]
+        modules, prompts = [form and random_module(model, form) for form in forms], [oracle.POINTS] * len(forms)
+        trunks = finish(model.trunk(list(map(model.upload, pictures)) if model.copies else pictures))
+        tails = finish(
+            model.tail([Query(trunk.output, *rest) for trunk, *rest in zip(trunks, modules, prompts, strict=True)])
+        )
+        together = finish(model.decode(list(map(Query, tails, modules, prompts))))
+        for found, alone in zip(together, map(eager.predict, pictures, prompts, modules), strict=True):
+            assert error(found.logits, alone.logits) < 1e-3
 
 
 @pytest.mark.gpu

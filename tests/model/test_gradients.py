@@ -59,8 +59,8 @@ def test_drawn_queries_estimate_attentions_gradient_without_bias():
     places = torch.cat([eye.repeat_interleave(64, 0), eye.repeat(64, 1)], -1)
     inputs = [part.clone().requires_grad_() for part in (q, k, v, bias)]
     q, k, v, bias = inputs
-    wanted = torch.autograd.grad((0.3 * q @ k.mT + bias @ places.T).softmax(-1) @ v, inputs, d_out)
-    found = torch.autograd.grad(tiled.TiledAttention.apply(*inputs, places, 0.3), inputs, d_out)
+    wanted = torch.autograd.grad((8**-0.5 * q @ k.mT + bias @ places.T).softmax(-1) @ v, inputs, d_out)
+    found = torch.autograd.grad(tiled.TiledAttention.apply(*inputs, places), inputs, d_out)
     for estimate, exact in zip(found, wanted, strict=True):
         assert (estimate - exact).norm() < 0.2 * exact.norm()
 

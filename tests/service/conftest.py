@@ -35,11 +35,20 @@ class Server:
     def encoder(self):
         return self.station.load().result().model.encoder
 
+    def before_blocks(self, notice):
+        """From now on, `notice` gets the index and the input of each transformer block that is about to run."""
+        encoder, block = self.encoder, self.encoder.block
+
+        def noticed(index, x, terms=()):
+            notice(index, x)
+            return block(index, x, terms)
+
+        encoder.block = noticed
+
     def blocks_run(self):
-        """A list that gains the batch size of each transformer block that runs from now on."""
+        """A list that gains the batch size of each block."""
         runs = []
-        for block in self.encoder.stock.blocks:
-            block.norm1.register_forward_hook(lambda _, __, out: runs.append(len(out)))
+        self.before_blocks(lambda _, x: runs.append(len(x)))
         return runs
 
 
@@ -61,7 +70,7 @@ def start(tiny_checkpoint, video_models, engine, tmp_path):
 
         def start(**changes):
             usual = {"home": next(homes), "port": 0, "checkpoint": tiny_checkpoint, "device": "cpu", "lazy": True}
-            backend = Backend(Settings(**usual | {"video_models": video_models} | changes))
+            backend = Backend(Settings(**usual | {"video_models": video_models, "runtime": "eager"} | changes))
             url = stack.enter_context(running(backend))
             http = stack.enter_context(httpx.Client(base_url=url, trust_env=False, timeout=60))
             client = stack.enter_context(evermask.Client(url, patience=0))

@@ -26,7 +26,7 @@ def post(http, seed, **options):
 def hold_up(server):
     """The encoder stops in its first block until the event is set."""
     go = threading.Event()
-    server.encoder.stock.blocks[0].norm1.register_forward_pre_hook(lambda *_: go.wait(60) and None)
+    server.before_blocks(lambda *_: go.wait(60))
     return go
 
 

@@ -112,13 +112,12 @@ def test_another_sites_page_cannot_drive_a_loopback_server(server):
 
 def test_a_hung_worker_fails_readiness_and_times_requests_out(start):
     server, cure = start(timeout=2), threading.Event()
-    hook = server.encoder.stock.blocks[0].norm1.register_forward_pre_hook(lambda *_: cure.wait(60) and None)
+    server.before_blocks(lambda *_: cure.wait(60))
     assert server.client.ready().status == "ready"
     for _ in range(2):
         check(server.http.post("/segment", json=GOOD), 504, "within 2 s")
     check(server.http.get("/ready"), 503, "stuck")
     assert server.http.get("/health").json() == {"status": "ok"}
-    hook.remove()
     cure.set()
     server.station.scheduler.timeout = 60
     assert server.http.post("/segment", json=GOOD).status_code == 200

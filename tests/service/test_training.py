@@ -74,7 +74,7 @@ def test_a_domain_is_learned_while_sam_and_an_earlier_module_stay_bit_identical(
 
 def test_the_trunk_runs_once_a_picture_and_training_again_adds_to_the_dataset(server, client):
     trunks = []
-    server.encoder.stock.blocks[0].norm1.register_forward_hook(lambda *_: trunks.append(1))
+    server.before_blocks(lambda index, _: index == 0 and trunks.append(1))
 
     def sides():
         return {sample.file: sample.held_out for sample in server.backend.trainings.datasets.manifest("red").samples}

@@ -16,6 +16,13 @@ class Device:
     flash_attention: bool
     """Whether torch's own attention kernel is the fast one here. See `sam.attention`."""
     name: str
+    eight_bits: torch.dtype | None = None
+    """Of the linear layers in SAM's blocks, for everything but training."""
+
+    @property
+    def batch_size(self) -> int:
+        """One picture already fills a CPU, and alone its answer cannot depend on what shared its batch."""
+        return 1 if self.place.type == "cpu" else 8
 
     def autocast(self) -> torch.autocast:
         """For a library's layers. It is the thread's state, so never yield inside it."""
@@ -28,7 +35,8 @@ class Device:
                 layer.to(self.dtype)
 
     def __str__(self) -> str:
-        return f"{self.place} ({self.name}) in {str(self.dtype).removeprefix('torch.')}"
+        kinds = (str(kind).removeprefix("torch.") for kind in (self.eight_bits, self.dtype) if kind)
+        return f"{self.place} ({self.name}) in {' and '.join(kinds)}"
 
 
 def finite(result: torch.Tensor) -> torch.Tensor:
@@ -45,10 +53,17 @@ def choose_device(device: str = "auto", precision: str = "auto") -> Device:
     if device != "cpu" and torch.cuda.is_available():
         place, name, amx = torch.device("cuda"), torch.cuda.get_device_name(), False
         best = torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        offered = {"float8": torch.float8_e4m3fn} if torch.cuda.get_device_capability() >= (8, 9) else {}
     else:
         has = torch.cpu.get_capabilities()
         place, name = torch.device("cpu"), has.get("cpu_name", platform.machine())
         amx = bool(has.get("amx_bf16"))
         best = torch.bfloat16 if amx or has.get("avx512_bf16") else torch.float32
-    dtype = best if precision == "auto" else getattr(torch, precision)
-    return Device(place, dtype, place.type == "cuda" or (amx and dtype == torch.bfloat16), name)
+        offered = {"int8": torch.int8} if has.get("avx512_vnni") else {}
+        if precision == "auto" and offered and not amx:  # with AMX, rounding would cost about what int8 saves
+            precision = "int8"
+    if precision.endswith("8") and precision not in offered:
+        raise InvalidInput("int8 needs a processor with AVX-512 VNNI, and float8 a GPU of capability 8.9 or more.")
+    dtype = best if precision in ("auto", *offered) else getattr(torch, precision)
+    flash = place.type == "cuda" or (amx and dtype == torch.bfloat16)
+    return Device(place, dtype, flash, name, offered.get(precision))

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 DeviceName = Literal["auto", "cpu", "cuda"]
-Precision = Literal["auto", "float32", "bfloat16", "float16"]
+Precision = Literal["auto", "float32", "bfloat16", "float16", "int8", "float8"]
+RuntimeName = Literal["auto", "eager", "onnx", "cuda-graphs"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +17,7 @@ class WorkerSettings:
     """A folder with the engine `fused`'s models. By default they come from Hugging Face."""
     device: DeviceName = "auto"
     precision: Precision = "auto"
+    runtime: RuntimeName = "auto"
     cache_mb: int = 384
     batch_size: int | None = None
     timeout: float | None = 120

@@ -204,19 +204,16 @@ class Station:
         return await asyncio.shield(asyncio.wrap_future(self.load()))
 
     def _load(self) -> "Worker":
-        from evermask_worker.device import choose_device
         from evermask_worker.sam import checkpoint
-        from evermask_worker.sam.model import Model
+        from evermask_worker.sam.runtimes import model_for
         from evermask_worker.worker import Worker
 
         settings = self.settings
-        device = choose_device(settings.device, settings.precision)
-        log.info("Loading SAM on %s", device)
-        model = Model(checkpoint.load(settings.checkpoint or checkpoint.download()), device)
+        model = model_for(checkpoint.load(settings.checkpoint or checkpoint.download()), settings)
         worker = Worker(model, self.registry, self.scheduler, settings.cache_mb * limits.MIB, settings.batch_size)
         if not settings.lazy:
             model.warm_up()
-        log.info("Ready, with the backbone %s", model.backbone.id)
+        log.info("Ready on %s, with the backbone %s", model.device, model.backbone.id)
         return worker
 
 

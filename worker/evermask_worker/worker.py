@@ -18,6 +18,7 @@ from evermask_worker.modules.publisher import Publisher
 from evermask_worker.modules.route import Route, fixed_route
 from evermask_worker.modules.router import Router
 from evermask_worker.picture import Picture
+from evermask_worker.pixel_threads import off_loop
 from evermask_worker.sam.decoder import token_count
 from evermask_worker.sam.model import Candidates, Model, Query, Trunk
 from evermask_worker.scheduler import Lane, Scheduler, Stage
@@ -44,8 +45,7 @@ class Worker:
         self.model, self.registry, self.scheduler = model, registry, scheduler
         self.router = Router(registry, scheduler, model.backbone, model.device)
         self.publisher = Publisher(registry, scheduler, model.backbone, model.device)
-        # One picture already fills a CPU, and alone its answer cannot depend on what shared its batch.
-        self.batch_size = batch_size or (1 if model.device.place.type == "cpu" else 8)
+        self.batch_size = batch_size or model.device.batch_size
         self._cache = Cache(cache_bytes)
         self._trunk = Stage(model.trunk, self.batch_size)
         self._tail = Stage(model.tail, self.batch_size)
@@ -95,7 +95,8 @@ class Worker:
 
     async def _encode(self, image_id: str, picture: Picture) -> Encoded:
         async def encode() -> Encoded:
-            return Encoded(picture.size, await self.scheduler.run(Lane.TRUNK, self._trunk, picture.pixels))
+            pixels = await off_loop(self.model.upload, picture.pixels) if self.model.copies else picture.pixels
+            return Encoded(picture.size, await self.scheduler.run(Lane.TRUNK, self._trunk, pixels))
 
         return await self._cache.fetch(image_id, encode)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from evermask_registry.folder import Folder
 from evermask_registry.home import is_url
-from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Key, Url, VideoModels, sharing
+from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Key, Runtime, Url, VideoModels, sharing
 from evermask_service.settings import HOME, Settings
 
 if TYPE_CHECKING:
@@ -42,10 +42,10 @@ def _connection(
     video_models: VideoModels = None,
     device: Device = "auto",
     precision: Bits = "auto",
+    runtime: Runtime = "auto",
 ) -> Connection:
-    return Connection(
-        url, key, Settings(home, checkpoint=checkpoint, video_models=video_models, device=device, precision=precision)
-    )
+    weights = Settings(home, checkpoint=checkpoint, video_models=video_models)
+    return Connection(url, key, replace(weights, device=device, precision=precision, runtime=runtime))
 
 
 def _for_the_store(url: Url = None, key: Key = None, home: Home = HOME) -> Connection:

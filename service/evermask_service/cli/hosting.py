@@ -8,7 +8,7 @@ import typer
 from evermask.errors import InvalidInput
 from evermask.keys import checked_key
 from evermask_service.cli.connection import with_safetensors
-from evermask_service.cli.options import Bits, Checkpoint, Device, Home, VideoModels, option, sharing
+from evermask_service.cli.options import Bits, Checkpoint, Device, Home, Runtime, VideoModels, option, sharing
 from evermask_service.settings import HOME, Keys, Settings
 
 
@@ -20,6 +20,7 @@ def _settings(
     video_models: VideoModels = None,
     device: Device = "auto",
     precision: Bits = "auto",
+    runtime: Runtime = "auto",
     cache_mb: Annotated[int, option("cache-mb", "MiB for encoded pictures.", min=0)] = Settings.cache_mb,
     batch_size: Annotated[int | None, option("batch-size", "By default 8 on CUDA, 1 on a CPU.", min=1)] = None,
     timeout: Annotated[

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from evermask.errors import InvalidInput
-from evermask_worker.settings import DeviceName, Precision
+from evermask_worker.settings import DeviceName, Precision, RuntimeName
 
 Command = Callable[..., None]
 
@@ -57,7 +57,8 @@ VideoModels = Annotated[
     ),
 ]
 Device = Annotated[DeviceName, option("device", "auto is CUDA when present, else the CPU.")]
-Bits = Annotated[Precision, option("precision", "auto is 16 bits where the hardware has them, else float32.")]
+Bits = Annotated[Precision, option("precision", "auto is the fastest that keeps accuracy on this hardware.")]
+Runtime = Annotated[RuntimeName, option("runtime", "auto compiles on a CPU, and is eager on CUDA.")]
 Module = Annotated[str, option("module", "auto, nearest, none, NAME or NAME@VERSION.")]
 Points = Annotated[list[str] | None, option("point", "On the object. Repeatable.", metavar="X,Y")]
 Negatives = Annotated[list[str] | None, option("negative", "Off the object. Repeatable.", metavar="X,Y")]

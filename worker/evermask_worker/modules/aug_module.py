@@ -57,19 +57,21 @@ class Adapter:
             heat = torch.from_numpy(heat_map(prompt, self.form)).to(module.weights["A.weight"].device)
             self.p = module.norm("P.norm", module.linear("P.linear", heat)).relu()
 
-    def branch(self, block: int, h: Tensor, window: int) -> Tensor:
-        """Equation 3's `B C (A h + P)`, for the (GRID, GRID, width) input `h` of a block's attention."""
-        module = self.module
-        low = module.linear("A", h)
+    def terms(self, block: int, window: int) -> list[Tensor]:
+        """What `branch` takes. Every form is one sum with other terms, so that one compiled graph serves them all."""
+        module, weights = self.module, self.module.weights
         if self.form.as_released:
             p = self.p
             if window:  # each window sees the whole of P, shrunk to its size
-                read = torch.arange(GRID, device=h.device) % window * GRID // window
+                read = torch.arange(GRID, device=p.device) % window * GRID // window
                 p = p[read][:, read]
-            low = module.norm(f"LN1.{block}", low) + module.norm(f"LN2.{block}", p)
+            gains = weights[f"LN1.{block}.weight"]
+            mixer, offset = gains.new_zeros(RANK, RANK), weights[f"LN1.{block}.bias"] + module.norm(f"LN2.{block}", p)
         else:
-            low = module.linear(f"C.{block}", low + self.p if self.form.prompts_tail else low)
-        return module.linear(f"B.{block}", low)
+            mixer, gains = weights[f"C.{block}.weight"], weights["A.bias"].new_zeros(RANK)
+            offset = module.linear(f"C.{block}", self.p) if self.form.prompts_tail else weights[f"C.{block}.bias"]
+        down, up = ([weights[f"{name}.{part}"] for part in ("weight", "bias")] for name in ("A", f"B.{block}"))
+        return [*down, mixer, gains, offset.expand(GRID, GRID, RANK), *up]
 
     def before_neck(self, narrow: Tensor) -> Tensor:
         """`U P`, taken through the neck's first layer, whose weight is `narrow`."""
@@ -82,6 +84,23 @@ class Adapter:
 
     def _p_at_neck(self) -> Tensor:
         return self.p.transpose(0, 1) if self.form.as_released else self.p
+
+
+def branch(h: Tensor, *terms: Tensor) -> Tensor:
+    """Equation 3's `B C (A h + P)`, for the (batch, GRID, GRID, width) input `h` of a block's attention.
+
+    `offset` is all that does not depend on `h`. The released form has a norm, with its `gains`, in place of `C`.
+    """
+    down, down_bias, mixer, gains, offset, up, up_bias = terms
+    low = h.flatten(1, 2) @ down.mT + down_bias[:, None]
+    low = low @ mixer.mT + F.layer_norm(low, (RANK,)) * gains[:, None] + offset.flatten(1, 2)
+    return (low @ up.mT + up_bias[:, None]).view(h.shape)
+
+
+def idle_terms(width: int, *leading: int) -> list[Tensor]:
+    """Those of a branch that adds nothing, for a batch of one."""
+    shapes = (RANK, width), (RANK,), (RANK, RANK), (RANK,), (GRID, GRID, RANK), (width, RANK), (width,)
+    return [torch.zeros(1, *leading, *shape) for shape in shapes]
 
 
 def heat_map(prompt: SamPrompt, form: Form) -> NDArray[np.float32]:

@@ -1,7 +1,7 @@
 """SAM's encoder attention, without ever holding its 4096² scores or position bias.
 
-The bias for a query q and a key at (row, column) is q·R_h[row] + q·R_w[column]: two short vectors a query, here
-called `rows` and `columns`. There is one kernel for each kind of hardware, and each has its own use for them.
+The bias for a query q and a key at (row, column) is q·R_h[row] + q·R_w[column]: two short vectors a query, which
+together are called `bias`. There is one kernel for each kind of hardware, and each has its own use for them.
 """
 
 import torch
@@ -11,55 +11,61 @@ from torch import Tensor
 
 from evermask_worker.device import Device
 from evermask_worker.frames import GRID
-from evermask_worker.sam.tiled import TiledAttention
+from evermask_worker.sam import tiled
+from evermask_worker.sam.kernels import Kernels
 
 
 class Attention:
-    """One block's attention, over windows or over the whole grid."""
+    """One block's attention, over windows or over the whole grid, between its two projections."""
 
     def __init__(self, block: Block, device: Device) -> None:
-        self.stock = block.attn.to(device.place, device.dtype)
-        self.flash = device.flash_attention
-        self.side = side = block.window_size or GRID
+        stock, side = block.attn, block.window_size or GRID
+        self.flash, self.padding = device.flash_attention, stock.qkv.bias.to(device.dtype)
         steps = torch.arange(side, device=device.place)
         offsets = steps[:, None] - steps + side - 1
-        self.by_row, self.by_column = self.stock.rel_pos_h[offsets], self.stock.rel_pos_w[offsets]
+        self.tables = [table[offsets].to(device.dtype) for table in (stock.rel_pos_h, stock.rel_pos_w)]
         one_hot = torch.eye(side, device=device.place, dtype=device.dtype)
         self.key_places = torch.cat([one_hot.repeat_interleave(side, 0), one_hot.repeat(side, 1)], -1)
 
-    def __call__(self, h: Tensor) -> Tensor:
-        """(batch, GRID, GRID, width) to the same."""
-        batch, side, heads = len(h), self.side, self.stock.num_heads
-        across = -(-GRID // side)
-        qkv = self._pad(self.stock.qkv(h), across * side)
-        qkv = qkv.view(batch, across, side, across, side, 3, heads, -1).permute(5, 0, 1, 3, 6, 2, 4, 7)
-        q, k, v = qkv.contiguous().view(3, -1, side, side, qkv.shape[-1])
-        rows = torch.einsum("nrcd,rkd->nrck", q, self.by_row)
-        columns = torch.einsum("nrcd,ckd->nrck", q, self.by_column)
-        kernel = self._flash if self.flash else self._tiled
-        mixed = kernel(*(part.flatten(1, 2) for part in (q, k, v, torch.cat([rows, columns], -1))))
-        mixed = mixed.reshape(batch, across, across, heads, side, side, -1).permute(0, 1, 4, 2, 5, 3, 6)
-        mixed = mixed.reshape(batch, across * side, across * side, -1)[:, :GRID, :GRID]
-        out: Tensor = self.stock.proj(mixed.contiguous())
-        return out
+    def __call__(self, qkv: Tensor, run: Kernels) -> Tensor:
+        """(batch, GRID, GRID, 3 × width) to (batch, GRID, GRID, width)."""
+        parts = *run(into_heads, qkv, self.padding, *self.tables), self.key_places
+        return run(from_heads, _flash(*parts) if self.flash else tiled.attend(*parts, run), qkv)
 
-    def _pad(self, qkv: Tensor, size: int) -> Tensor:
-        """SAM pads with zeros and then projects, which gives the bias. Padding afterwards skips that work."""
-        if size == GRID:
-            return qkv
-        padded = qkv.new_empty(len(qkv), size, size, qkv.shape[-1])
-        padded[:, GRID:] = padded[:, :GRID, GRID:] = self.stock.qkv.bias
-        padded[:, :GRID, :GRID] = qkv  # last, because autograd copies the whole tensor for each later write
-        return padded
 
-    def _flash(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
-        """torch's fused kernel. With the key's one-hot row and column appended, the bias is part of q·k."""
-        q = torch.cat([q * self.stock.scale, bias], -1)
-        k = torch.cat([k, self.key_places.expand(len(k), -1, -1)], -1)
-        width = -(-q.shape[-1] // 8) * 8  # the kernel wants one width for all three, in multiples of 8
-        wide_q, wide_k, wide_v = (F.pad(part, (0, width - part.shape[-1]))[None] for part in (q, k, v))
-        return F.scaled_dot_product_attention(wide_q, wide_k, wide_v, scale=1)[0, ..., : v.shape[-1]]
+def into_heads(
+    qkv: Tensor, padding: Tensor, by_row: Tensor, by_column: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """q, k, v and the bias, each (batch × windows × heads, a window's tokens, channels)."""
+    side, _, channels = by_row.shape
+    across = -(-GRID // side)
+    parts = _pad(qkv, across * side, padding).view(len(qkv), across, side, across, side, 3, -1, channels)
+    q, k, v = (x.contiguous().view(-1, side, side, channels) for x in parts.permute(5, 0, 1, 3, 6, 2, 4, 7))
+    bias = torch.cat([torch.einsum("nrcd,rkd->nrck", q, by_row), torch.einsum("nrcd,ckd->nrck", q, by_column)], -1)
+    if side == GRID:  # softmax ignores what all keys share, and in the last block that would swamp 16-bit scores
+        k = k - k[:, ::4, ::4].mean((1, 2), keepdim=True).detach()
+    return q.flatten(1, 2), k.flatten(1, 2), v.flatten(1, 2), bias.flatten(1, 2)
 
-    def _tiled(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
-        out: Tensor = TiledAttention.apply(q, k, v, bias, self.key_places, self.stock.scale)
-        return out
+
+def from_heads(mixed: Tensor, like: Tensor) -> Tensor:
+    batch, side = len(like), round(mixed.shape[1] ** 0.5)
+    across = -(-GRID // side)
+    mixed = mixed.reshape(batch, across, across, -1, side, side, mixed.shape[-1]).permute(0, 1, 4, 2, 5, 3, 6)
+    return mixed.reshape(batch, across * side, across * side, -1)[:, :GRID, :GRID].contiguous()
+
+
+def _pad(qkv: Tensor, size: int, padding: Tensor) -> Tensor:
+    """SAM pads with zeros and then projects, which gives the layer's bias. Padding afterwards skips that work."""
+    if size == GRID:
+        return qkv
+    right = torch.cat([qkv, padding.expand(len(qkv), GRID, size - GRID, -1)], 2)
+    return torch.cat([right, padding.expand(len(qkv), size - GRID, size, -1)], 1)
+
+
+def _flash(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, key_places: Tensor) -> Tensor:
+    """torch's fused kernel. With the key's one-hot row and column appended, the bias is part of q·k."""
+    q = torch.cat([q * q.shape[-1] ** -0.5, bias], -1)
+    k = torch.cat([k, key_places.expand(len(k), -1, -1)], -1)
+    width = -(-q.shape[-1] // 8) * 8  # the kernel wants one width for all three, in multiples of 8
+    wide_q, wide_k, wide_v = (F.pad(part, (0, width - part.shape[-1]))[None] for part in (q, k, v))
+    return F.scaled_dot_product_attention(wide_q, wide_k, wide_v, scale=1)[0, ..., : v.shape[-1]]

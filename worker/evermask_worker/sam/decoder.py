@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from evermask_worker.device import Device
 from evermask_worker.frames import GRID, LOGITS, SamPrompt
 from evermask_worker.sam.encoder import normalise
+from evermask_worker.sam.product import product
 from evermask_worker.sam.two_way import two_way
 
 
@@ -52,7 +53,7 @@ class Decoder:
         first, norm, _, second, _ = self.stock.output_upscaling
         x = F.gelu(normalise(_upscale(cells, first), norm))
         x = F.gelu(_upscale(x, second))
-        logits: Tensor = (filters @ x.flatten(1, 3).mT).view(len(x), -1, GRID, GRID, 2, 2, 2, 2)
+        logits: Tensor = product(filters, x.flatten(1, 3)).view(len(x), -1, GRID, GRID, 2, 2, 2, 2)
         return logits.permute(0, 1, 2, 4, 6, 3, 5, 7).reshape(len(x), -1, LOGITS, LOGITS)
 
 
@@ -65,4 +66,4 @@ def _upscale(x: Tensor, layer: nn.ConvTranspose2d) -> Tensor:
     """A 2×2 transposed convolution of stride 2 is a linear layer: (…, channels) to (…, 4, fewer channels)."""
     assert layer.bias is not None
     weight = layer.weight.permute(2, 3, 1, 0).flatten(0, 2)
-    return torch.unflatten(F.linear(x, weight, layer.bias.repeat(4)), -1, (4, -1))
+    return torch.unflatten(product(x, weight, layer.bias.repeat(4)), -1, (4, -1))

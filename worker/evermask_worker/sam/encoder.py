@@ -5,6 +5,7 @@ Activations are (batch, GRID, GRID, channels).
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -16,19 +17,22 @@ from evermask_registry.backbone import TAIL_BLOCKS, TRUNK_BLOCKS
 from evermask_worker.device import Device
 from evermask_worker.frames import GRID, SIDE
 from evermask_worker.modules.aug_module import Adapter
-from evermask_worker.sam.attention import Attention
+from evermask_worker.sam.block import Block
+from evermask_worker.sam.kernels import Kernels
+from evermask_worker.sam.product import product
 from evermask_worker.scheduler import Steps
 
 
 class Encoder:
-    def __init__(self, sam: Sam, device: Device) -> None:
+    def __init__(self, sam: Sam, device: Device, kernels: Kernels) -> None:
         self.device = device
         self.stock = sam.image_encoder.to(device.place)
         self.mean = sam.pixel_mean.flatten().to(device.place)
         self.deviation = sam.pixel_std.flatten().to(device.place)
-        self.attentions = [Attention(block, device) for block in self.stock.blocks]
-        for block in self.stock.blocks:
-            block.mlp.to(device.dtype)
+        self.kernels = kernels
+        first, *rest = self.stock.blocks  # in eight bits, the first would err three times as much as all the rest
+        self.blocks = [Block(first, replace(device, eight_bits=None), kernels)]
+        self.blocks += [Block(block, device, kernels) for block in rest]
         patches = self.stock.patch_embed.proj
         self.patch_weight = patches.weight.permute(0, 2, 3, 1).flatten(1).to(device.dtype)
         self.places = self.stock.pos_embed + patches.bias
@@ -37,30 +41,30 @@ class Encoder:
 
     def trunk(self, pixels: Tensor) -> Steps[tuple[Tensor, Tensor]]:
         """(batch, SIDE, SIDE, 3) RGB bytes to block 6's output, and its mean: the routing embedding."""
-        normal = ((pixels.to(self.device.place) - self.mean) / self.deviation).to(self.device.dtype)
+        normal = pixels.float().sub_(self.mean).div_(self.deviation).to(self.device.dtype)
         patches = normal.view(len(pixels), GRID, SIDE // GRID, GRID, -1).transpose(2, 3).flatten(3)
-        x = self.places + F.linear(patches, self.patch_weight)
+        x = self.places + product(patches, self.patch_weight)
         for index in TRUNK_BLOCKS:
             x = self.block(index, x)
             yield
         return x.to(self.device.dtype), x.mean((1, 2))
 
-    def tail(self, x: Tensor, adapters: Sequence[Adapter | None]) -> Steps[Tensor]:
-        """The trunk's output to (batch, GRID, GRID, neck width), each picture with its own module or none."""
+    def tail(self, x: Tensor, *terms: Tensor) -> Steps[Tensor]:
+        """The trunk's output to (batch, GRID, GRID, neck width), with the `terms` of each picture's module."""
         x = x.float()
-        for layer in self.tail_layers(adapters):
+        for layer in self.tail_layers(terms):
             x = layer(x)
             yield
         return x
 
-    def tail_layers(self, adapters: Sequence[Adapter | None]) -> list[Callable[[Tensor], Tensor]]:
+    def tail_layers(self, terms: Sequence[Tensor]) -> list[Callable[[Tensor], Tensor]]:
         """Blocks 7–11, and the neck's first layer.
 
         That one is linear, so a module's `U P` can follow it, and what is cached for a late module is a third of
         the size.
         """
-        blocks = (partial(self.block, index, adapters=adapters) for index in TAIL_BLOCKS)
-        return [*blocks, partial(F.linear, weight=self.narrow_weight)]
+        blocks = (partial(self.block, index, terms=[all[:, n] for all in terms]) for n, index in enumerate(TAIL_BLOCKS))
+        return [*blocks, partial(product, weight=self.narrow_weight)]
 
     def neck(self, narrowed: Tensor, adapter: Adapter | None) -> Tensor:
         """One picture's tail output to its embedding, `neck(x + U P) + V P`: (GRID, GRID, neck width)."""
@@ -72,15 +76,18 @@ class Encoder:
         x = normalise(x.float(), last_norm)
         return x + adapter.after_neck() if adapter else x
 
-    def block(self, index: int, x: Tensor, adapters: Sequence[Adapter | None] = ()) -> Tensor:
-        block = self.stock.blocks[index]
-        h = block.norm1(x)
-        x = x + self.attentions[index](h.to(self.device.dtype))
-        for row, adapter in enumerate(adapters):
-            if adapter:
-                x[row] += adapter.branch(index, h[row], block.window_size)
-        out: Tensor = x + block.mlp(block.norm2(x).to(self.device.dtype))
-        return out
+    def terms(self, adapters: Sequence[Adapter | None]) -> list[Tensor]:
+        """Each (batch, tail blocks, …). There are none if no picture has a module."""
+        windows = [self.stock.blocks[index].window_size for index in TAIL_BLOCKS]
+        own = [
+            list(map(torch.stack, zip(*map(adapter.terms, TAIL_BLOCKS, windows), strict=True))) if adapter else []
+            for adapter in adapters
+        ]
+        idle = [torch.zeros_like(one) for one in max(own, key=len)]
+        return list(map(torch.stack, zip(*(terms or idle for terms in own), strict=True)))
+
+    def block(self, index: int, x: Tensor, terms: Sequence[Tensor] = ()) -> Tensor:
+        return self.blocks[index](x, terms)
 
 
 def normalise(x: Tensor, norm: torch.nn.Module) -> Tensor:

@@ -1,6 +1,8 @@
 """The resident SAM, as the three batched stages of a request. It is never changed: a module is an argument."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -14,6 +16,7 @@ from evermask_worker.modules.aug_module import Adapter, AugModule
 from evermask_worker.sam.checkpoint import identify
 from evermask_worker.sam.decoder import Decoder
 from evermask_worker.sam.encoder import Encoder
+from evermask_worker.sam.kernels import EAGER, Kernels
 from evermask_worker.scheduler import Steps, finish
 
 
@@ -47,24 +50,43 @@ class Candidates:
     scores: NDArray[np.float32]
 
 
+class Runtime(Protocol):
+    """What runs the encoder's blocks for requests: `Encoder` itself, or graphs that were made from it."""
+
+    def trunk(self, pixels: Tensor) -> Steps[tuple[Tensor, Tensor]]: ...
+
+    def tail(self, x: Tensor, *terms: Tensor) -> Steps[Tensor]: ...
+
+
 class Model:
     """Results own their memory, so that a cached one does not keep its whole batch alive."""
 
-    def __init__(self, sam: Sam, device: Device) -> None:
+    def __init__(self, sam: Sam, device: Device, kernels: Kernels = EAGER) -> None:
         """Takes over `sam`, which must be in float32 on the CPU."""
         self.backbone = identify(sam)
         self.device = device
-        self.encoder = Encoder(sam, device)
+        self.encoder = Encoder(sam, device, kernels)
+        self.runtime: Runtime = self.encoder
+        self.copies: torch.cuda.Stream | None = None
+        """With this, requests' pictures are sent to the device ahead of their turn."""
         self.decoder = Decoder(sam, device)
 
-    def trunk(self, pictures: list[NDArray[np.uint8]]) -> Steps[list[Trunk]]:
-        outputs, means = yield from self.encoder.trunk(torch.from_numpy(np.stack(pictures)))
+    def upload(self, pixels: NDArray[np.uint8]) -> Tensor:
+        """From any thread, while the device computes."""
+        with torch.cuda.stream(self.copies):
+            there = torch.from_numpy(pixels).to(self.device.place)
+        there.record_stream(torch.cuda.default_stream())
+        return there
+
+    def trunk(self, pictures: Sequence[NDArray[np.uint8] | Tensor]) -> Steps[list[Trunk]]:
+        batch = torch.stack([torch.as_tensor(pixels, device=self.device.place) for pixels in pictures])
+        outputs, means = yield from self.runtime.trunk(batch)
         return [Trunk(output.clone(), mean) for output, mean in zip(outputs, means.cpu().numpy(), strict=True)]
 
     def tail(self, queries: list[Query]) -> Steps[list[Tensor]]:
         """For plain SAM, the image embedding. For a module, the input of the neck, which needs the prompt."""
         batch = torch.stack([query.features for query in queries])
-        outputs = yield from self.encoder.tail(batch, [query.adapter() for query in queries])
+        outputs = yield from self.runtime.tail(batch, *self.encoder.terms([query.adapter() for query in queries]))
         return [
             output.clone() if query.module else self.encoder.neck(output, None)
             for query, output in zip(queries, outputs, strict=True)

@@ -8,6 +8,8 @@ import torch
 from segment_anything.modeling.transformer import Attention, TwoWayTransformer
 from torch import Tensor
 
+from evermask_worker.sam.product import product
+
 MOST_TOKENS = 16
 """The regrouped products grow with the tokens. Past ten points or so, stock SAM's order is the cheaper."""
 
@@ -39,7 +41,7 @@ def _read_cells(attention: Attention, queries: Tensor, placed: Tensor, cells: Te
     heads = attention.num_heads
     q = attention.q_proj(queries).unflatten(-1, (heads, -1))
     probes = torch.einsum("bthd,hdw->bthw", q / q.shape[-1] ** 0.5, attention.k_proj.weight.unflatten(0, (heads, -1)))
-    means = ((probes.flatten(1, 2) @ placed.mT).softmax(-1) @ cells).view_as(probes)
+    means = product(product(probes.flatten(1, 2), placed).softmax(-1), cells.mT).view_as(probes)
     values = torch.einsum("bthw,hdw->bthd", means, attention.v_proj.weight.unflatten(0, (heads, -1)))
     out: Tensor = attention.out_proj(values.flatten(2) + attention.v_proj.bias)
     return out
@@ -52,8 +54,8 @@ def _add_tokens(attention: Attention, cells: Tensor, placed: Tensor, keys: Tenso
     k = k / k.shape[-1] ** 0.5
     probes = torch.einsum("bthd,hdw->bthw", k, attention.q_proj.weight.unflatten(0, (heads, -1)))
     offsets = (k * attention.q_proj.bias.view(heads, -1)).sum(-1)
-    scores = torch.baddbmm(offsets.flatten(1)[..., None], probes.flatten(1, 2), placed.mT)
+    scores = product(probes.flatten(1, 2), placed).add_(offsets.flatten(1)[..., None])
     weights = scores.unflatten(1, (-1, heads)).softmax(1).flatten(1, 2)
     # Each head's weights sum to 1, so each can carry its share of the output's bias.
     outputs = torch.einsum("bthd,whd->bthw", v, attention.out_proj.weight.unflatten(1, (heads, -1)))
-    return torch.baddbmm(cells, weights.mT, (outputs + attention.out_proj.bias / heads).flatten(1, 2))
+    return product(weights.mT, (outputs + attention.out_proj.bias / heads).flatten(1, 2).mT).add_(cells)

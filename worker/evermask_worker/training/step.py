@@ -48,7 +48,7 @@ def backpropagate(model: Model, module: AugModule, trunk: Tensor, lessons: Seque
     for weight in module.weights.values():
         weight.grad = None
     x, cuts = trunk.to(place).float()[None], []
-    for layer in encoder.tail_layers([module.adapter(lessons[0][0])]):
+    for layer in encoder.tail_layers(encoder.terms([module.adapter(lessons[0][0])])):
         output = layer(x)
         x = output.detach().requires_grad_()
         cuts.append((output, x))
