@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: install run test test-label-studio lint openapi demo bench bench-learning bench-video gpu
+.PHONY: install run test test-install test-label-studio lint openapi demo bench bench-learning bench-video gpu
 
 install: .venv/.installed
 
@@ -17,6 +17,10 @@ run: install
 
 test: install
 	$(BIN)/pytest
+
+# Installs torch twice, in temporary environments outside the checkout. The git URL gives what is committed.
+test-install: install
+	$(BIN)/pytest tests/installation.py
 
 test-label-studio: install
 	$(PYTHON) -m venv .label-studio
@@ -41,6 +45,8 @@ bench: install
 	$(BIN)/python -m bench.model
 	$(BIN)/python -m bench.scale
 	$(BIN)/python -m bench.footprint
+	$(BIN)/python -m bench.limits
+	$(BIN)/python -m bench.growth
 	$(BIN)/python -m bench.accuracy
 	$(BIN)/python -m bench.training
 

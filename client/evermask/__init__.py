@@ -22,12 +22,14 @@ from evermask.errors import (
 )
 
 if TYPE_CHECKING:
+    from evermask.async_client import AsyncClient
     from evermask.client import Client
     from evermask.schemas import ImageReply, Mask, ModuleInfo, Prompt, Rle, SegmentReply, Training
     from evermask.session import Session
     from evermask.tracking import FrameMasks, TrackInfo, VideoInfo
 
 __all__ = [
+    "AsyncClient",
     "Busy",
     "Client",
     "Conflict",
@@ -62,5 +64,6 @@ def __getattr__(name: str) -> object:
     # Loaded on first use, so that model code can import the errors on a host without web packages.
     if name not in __all__:
         raise AttributeError(f"module 'evermask' has no attribute {name!r}")
-    homes = (import_module(f"evermask.{module}") for module in ("schemas", "tracking", "session", "client"))
+    modules = "schemas", "tracking", "session", "client", "async_client"
+    homes = (import_module(f"evermask.{module}") for module in modules)
     return next(getattr(home, name) for home in homes if hasattr(home, name))

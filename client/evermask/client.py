@@ -80,6 +80,10 @@ class Client(VideoCalls):
         """Do a picture's slow work now, so that its first click is quick."""
         return ImageReply.model_validate_json(self._about_picture("images", image, {"module": module}).content)
 
+    def preview(self, image: Source) -> bytes:
+        """A JPEG of the picture as the server sees it, at up to 4,096 pixels a side."""
+        return self._call("POST", "images/preview", files={"image": ("image", file_bytes(image))}).content
+
     def modules(self, *, retired: bool = False) -> ModuleList:
         return ModuleList.model_validate_json(self._call("GET", "modules", params={"retired": retired}).content)
 

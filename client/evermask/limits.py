@@ -1,4 +1,4 @@
-"""Every limit on what a caller may send. docs/http.md lists them for users."""
+"""Every limit on what a caller may send. docs/limits.md lists them for users."""
 
 MIB = 2**20
 

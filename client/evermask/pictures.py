@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from evermask.errors import InvalidInput
+from evermask.image_files import upright
 
-# Listed, because Pillow would otherwise hand some files to Ghostscript.
-FORMATS = ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "JPEG2000", "PPM"]
 SUFFIX = re.compile(r"\.(jpe?g|jfif|png|tiff?|webp|avif|hei[cf]|bmp|gif|jp2|p[pg]m)", re.IGNORECASE)
 Source = str | os.PathLike[str] | bytes | io.BufferedIOBase | Image.Image | NDArray[Any]
 
@@ -34,7 +33,8 @@ def file_bytes(source: Source) -> bytes:
             return Path(source).read_bytes()
         except OSError as error:
             raise InvalidInput(f"Cannot read {source}: {error.strerror}.") from error
-    image = ImageOps.exif_transpose(source) if isinstance(source, Image.Image) else _from_array(np.asarray(source))
+    # A copy has no file's tags to be saved with it.
+    image = upright(source).copy() if isinstance(source, Image.Image) else _from_array(np.asarray(source))
     if image.has_transparency_data:
         image = image.convert("RGBA")
     file = io.BytesIO()

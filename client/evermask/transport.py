@@ -19,7 +19,7 @@ from evermask.tracking import TrackInfo, VideoInfo
 
 PATIENCE = 300
 """Seconds that a busy server is given, and one that has gone while a training or a track is followed."""
-REPEATABLE = ("segment", "images")
+REPEATABLE = ("segment", "images", "images/preview")
 """Their bodies are in memory, and they change nothing."""
 
 

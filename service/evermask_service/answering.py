@@ -29,7 +29,8 @@ async def answer_tool(
     backend: Backend, file: bytes, module: str, prompts: Callable[[tuple[int, int]], list[Prompt]]
 ) -> SegmentReply:
     """For a labelling tool, whose `prompts` depend on the picture's size."""
-    seen = await _reply(backend, ImageRequest(image_id="", module=module), file, timings := Timings())
+    with backend.files.place(len(file) // limits.MIB):
+        seen = await _reply(backend, ImageRequest(image_id="", module=module), file, timings := Timings())
     body = SegmentRequest(image_id="", module=module, objects=prompts((seen.width, seen.height)))
     return cast(SegmentReply, await answer(backend, body, file, timings))
 

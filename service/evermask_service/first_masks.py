@@ -9,7 +9,7 @@ from typing import Any
 from evermask import masks
 from evermask.datasets.files import File, as_path, folded, frames_in
 from evermask.datasets.objects import Numbering
-from evermask.errors import InvalidInput
+from evermask.errors import InvalidInput, TooLarge
 from evermask.pictures import file_bytes
 from evermask.schemas import Rle
 
@@ -39,8 +39,8 @@ def prompt(object: int, frame: int, mask: masks.Pixels) -> dict[str, Any]:
 def read(numbering: Numbering, name: object, file: bytes) -> dict[int, masks.Pixels]:
     try:
         return numbering.objects_in(file)
-    except InvalidInput as error:
-        raise InvalidInput(f"{name}: {error}") from error
+    except (InvalidInput, TooLarge) as error:
+        raise type(error)(f"{name}: {error}") from error
 
 
 def frame_indices(folder: Path) -> dict[str, int]:

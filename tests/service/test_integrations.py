@@ -29,6 +29,8 @@ def studio():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             assert json.loads(self.rfile.read(int(self.headers["content-length"]))) == {"refresh": "a.b.c"}
+            if self.path.startswith("/other/"):
+                return self.answer(200, b"<html>")
             tokens.append(f"Bearer {len(asked)}")
             self.answer(200, json.dumps({"access": str(len(asked))}).encode())
 
@@ -91,10 +93,13 @@ def test_pictures_come_only_from_the_configured_label_studio(server, studio):
     assert "pre-signed" in predict(server, point(50, 50), image="s3://b/k").json()["detail"]
     for image in (f"{server.url}/a.png", "/api/users", "/data/upload/../../api", "/data/upload/%2e%2e/api"):
         assert "not kept by Label Studio" in predict(server, point(50, 50), image=image).json()["detail"]
+    assert "over 4,096 characters" in predict(server, point(50, 50), image="s3://" + "a" * 70_000).json()["detail"]
     assert studio.asked == ["/data/local-files/?d=a/b.png", "/tasks/7/presign/?fileuri=czM6Ly9iL2s="]
 
 
-def test_mistakes_in_the_set_up_are_named(server, start):
+def test_mistakes_in_the_set_up_are_named(server, start, studio):
+    astray = start(label_studio_url=f"{studio.url}/other", label_studio_token="a.b.c")
+    assert "not Label Studio's API" in predict(astray, point(50, 50)).json()["detail"]
     assert "BrushLabels" in predict(server, point(50, 50), config="<View/>").json()["detail"]
     assert "no label 'Other'" in predict(server, point(50, 50, "Other")).json()["detail"]
     assert "--label-studio-url" in predict(start(), point(50, 50)).json()["detail"]

@@ -193,6 +193,10 @@ def test_a_video_is_tracked_scrubbed_corrected_reopened_and_downloaded(page, cli
     expect(page.locator("#video-objects")).to_contain_text("Away")
     page.click("#run")
     expect(page.locator("#track-state")).to_have_text("Every frame is tracked.")
+    page.click("#video-add")
+    click(page, (30, 40), "#video-stage", button="right")
+    expect(page.locator("#toast")).to_contain_text("Negative points alone")
+    expect(page.locator("#track-state")).to_have_text("Every frame is tracked.")
     assert (painted(page, "#timeline") == (0xE5, 0x48, 0x4D, 255)).all(-1).any()
     [track] = client.tracks()
     assert [(edit.frame, edit.points) for edit in client.edits(track)] == [(0, [(80, 60)]), (3, [(30, 40)]), (5, None)]

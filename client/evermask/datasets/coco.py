@@ -31,6 +31,7 @@ class Entry:
     shapes: list[Any] = field(default_factory=list)
     """Each is a segmentation, or makes one from the picture's size."""
 
+    @np.errstate(all="ignore")  # what overflows or is no number is refused by name
     def objects(self, size: tuple[int, int]) -> list[str]:
         if len(self.shapes) > limits.DATASET_OBJECTS:
             raise InvalidInput(f"It has over {limits.DATASET_OBJECTS:,} objects. Cut it into tiles.")

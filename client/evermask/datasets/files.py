@@ -9,7 +9,7 @@ import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -21,6 +21,10 @@ from evermask.errors import InvalidInput, StoreUnreachable, TooLarge
 from evermask.pictures import SUFFIX
 
 Kind = Literal["dataset", "set of frames"]
+LEAVES = re.compile(r"^[/\\]+[^/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)")
+"""From the root, from a drive, or upward. Dropbox's zips list the root itself, which leads nowhere."""
+ENTRY_BYTES = 512
+"""More than a file takes in a zip's directory, with any usual path."""
 
 
 @dataclass(frozen=True)
@@ -49,26 +53,32 @@ class File:
 
 
 @contextmanager
-def opened(source: Path | IO[bytes], kind: Kind = "dataset") -> Iterator[list[File]]:
-    """The pictures and documents, in natural order: frame 2 comes before frame 10."""
+def opened(source: Path | IO[bytes], kind: Kind = "dataset", *, is_stored: bool = False) -> Iterator[list[File]]:
+    """The pictures and documents, in natural order: frame 2 comes before frame 10.
+
+    A zip that `is_stored` was accepted once, so its paths are not held against it.
+    """
     if isinstance(source, Path) and source.is_dir():
         yield _chosen(_walk(source), kind)
         return
     try:
+        _check_amount(kind, _stated_entries(source), 0)
         archive = zipfile.ZipFile(source)
     except OSError as error:
         raise InvalidInput(f"Cannot read the {kind} ({error}).") from error
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise InvalidInput(f"The {kind} is not a zip, or is cut short ({error}). Zip its folder again.") from error
     with archive:
+        if not is_stored and (stray := next(filter(LEAVES.search, archive.namelist()), None)):
+            raise InvalidInput(f"The path {stray[:200]} leaves the zip's folder. Zip the folder again, from inside it.")
         entries = (entry for entry in archive.infolist() if entry.filename and not entry.is_dir())
         yield _chosen((File(_path_in_zip(e), e.file_size, partial(archive.open, e)) for e in entries), kind)
 
 
 @contextmanager
-def frames_in(source: Path | IO[bytes]) -> Iterator[list[File]]:
+def frames_in(source: Path | IO[bytes], *, is_stored: bool = False) -> Iterator[list[File]]:
     """A video's pictures, in order. Folders below theirs, such as one of results, are passed over."""
-    with opened(source, "set of frames") as files:
+    with opened(source, "set of frames", is_stored=is_stored) as files:
         pictures = [file for file in files if not file.is_document]
         if not pictures:
             raise InvalidInput("This is not a video: there are no pictures in it.")
@@ -126,6 +136,14 @@ def folded(path: PurePosixPath) -> PurePosixPath:
     return PurePosixPath(unicodedata.normalize("NFC", str(path)).casefold())
 
 
+def _stated_entries(source: Path | IO[bytes]) -> int:
+    """From the zip's last record, for which zipfile has no public call. Opening it would list them all first."""
+    with source.open("rb") if isinstance(source, Path) else nullcontext(source) as file:
+        record = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+    entries, directory_bytes = record[4:6] if record else (0, 0)
+    return int(max(entries, directory_bytes // ENTRY_BYTES))
+
+
 def _path_in_zip(entry: zipfile.ZipInfo) -> PurePosixPath:
     """macOS writes names in UTF-8 without saying so, and zipfile then takes them for code page 437."""
     with suppress(UnicodeError):
@@ -149,17 +167,19 @@ def _walk(root: Path) -> Iterator[File]:
 
 
 def _chosen(found: Iterator[File], kind: Kind) -> list[File]:
-    most_files, most_bytes = (
-        (limits.DATASET_FILES, limits.DATASET_BYTES) if kind == "dataset" else (limits.VIDEO_FRAMES, limits.VIDEO_BYTES)
-    )
     files, size = [], 0
     for file in found:
         hidden = any(part == "__MACOSX" or (part[0] == "." and part != "..") for part in file.path.parts)
         if not hidden and (file.is_document or SUFFIX.fullmatch(file.path.suffix)):
             files.append(file)
             size += file.size
-            if len(files) > most_files or size > most_bytes:
-                raise TooLarge(
-                    f"A {kind} is at most {most_files:,} files and {most_bytes // 2**30} GiB. Send a part of it."
-                )
+            _check_amount(kind, len(files), size)
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file.path)))
+
+
+def _check_amount(kind: Kind, files: int, size: int) -> None:
+    most_files, most_bytes = (
+        (limits.DATASET_FILES, limits.DATASET_BYTES) if kind == "dataset" else (limits.VIDEO_FRAMES, limits.VIDEO_BYTES)
+    )
+    if files > most_files or size > most_bytes:
+        raise TooLarge(f"A {kind} is at most {most_files:,} files and {most_bytes // 2**30} GiB. Send a part of it.")

@@ -1,15 +1,14 @@
 """What a mask file marks: one object, or several that are told apart by value or colour."""
 
-import io
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from evermask import limits, masks
-from evermask.errors import EvermaskError, InvalidInput
-from evermask.pictures import FORMATS
+from evermask.errors import InvalidInput
+from evermask.image_files import FORMATS, opened_image, upright
 
 VOID = 255
 """Beside small ids, this marks unlabelled pixels in DAVIS and Pascal VOC. It counts as background."""
@@ -58,17 +57,12 @@ class Numbering:
 
 
 def _read(file: bytes, size: tuple[int, int] | None) -> tuple[Values, Image.Image]:
-    try:
-        with Image.open(io.BytesIO(file), formats=MASK_FORMATS) as opened:
-            if opened.width * opened.height > limits.PICTURE_PIXELS:
-                raise InvalidInput(f"The mask has too many pixels: {opened.width}×{opened.height}.")
-            image = ImageOps.exif_transpose(opened)
-            check_size(image.size, size or image.size)
-            return _ids(image, lossy=opened.format in LOSSY), image
-    except EvermaskError:
-        raise
-    except Exception as error:  # each of Pillow's decoders has its own ways to fail on a broken file
-        raise InvalidInput("The mask is damaged, or is not a picture. Save it again as PNG.") from error
+    with opened_image(file, "mask", limits.PICTURE_PIXELS, MASK_FORMATS) as opened:
+        if size and opened.size not in (size, size[::-1]):  # no rotation can make it fit, so it is not decoded
+            check_size(opened.size, size)
+        image = upright(opened)
+        check_size(image.size, size or image.size)
+        return _ids(image, lossy=opened.format in LOSSY), image
 
 
 def check_size(labelled: tuple[int, int], size: tuple[int, int]) -> None:

@@ -4,10 +4,9 @@ import io
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from evermask.masks import Pixels
-from evermask.pictures import FORMATS
 from evermask.schemas import Prompt
 
 TILE, CAPTION, GAP = 256, 36, 8
@@ -17,12 +16,12 @@ MISSED, WRONG, RIGHT = COLOURS[:3]
 
 
 def tile(file: bytes, truth: Pixels, found: Pixels, prompts: Sequence[Prompt], caption: str) -> Image.Image:
-    """The picture, tinted where the mask is right, wrong or missing, with its prompts."""
+    """The picture, tinted where the mask is right, wrong or missing, with its prompts. It is upright RGB already."""
     height, width = truth.shape
     scale = TILE / max(width, height)
     size = max(1, round(width * scale)), max(1, round(height * scale))
     image = Image.new("RGB", (TILE, TILE + CAPTION), "white")
-    image.paste(_displayed(file).resize(size, reducing_gap=2))
+    image.paste(Image.open(io.BytesIO(file)).resize(size, reducing_gap=2))
     for colour, pixels in ((RIGHT, truth & found), (WRONG, found & ~truth), (MISSED, truth & ~found)):
         cover = Image.fromarray(pixels).convert("L").resize(size, Image.Resampling.BOX)
         image.paste(ImageColor.getrgb(colour), (0, 0, *size), cover.point(lambda value: value * 0.6))
@@ -71,18 +70,6 @@ def plot(stages: Sequence[str], domains: Sequence[str], matrix: Sequence[Sequenc
             draw.circle(point, 9, colour)
         draw.text((xs[-1] + 50, top + 44 * index), f"{matrix[-1][index]:.3f}  {name[:17]}", colour, font, "lm")
     return image.reduce(2)
-
-
-def _displayed(file: bytes) -> Image.Image:
-    """By the server's decoder if it is installed here. Pillow alone shows the common formats, and else grey."""
-    try:
-        from evermask_worker.picture import decode
-    except ModuleNotFoundError:
-        try:
-            return ImageOps.exif_transpose(Image.open(io.BytesIO(file), formats=FORMATS[:5])).convert("RGB")
-        except (OSError, ValueError):
-            return Image.new("RGB", (1, 1), "grey")
-    return Image.fromarray(decode(file).pixels)
 
 
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:

@@ -107,4 +107,4 @@ def _score(
     served = f"{reply.module.name}@{reply.module.version}" if reply.module else NONE
     case = Case(str(labelled.item.picture.path), served, Scores.mean(scores))
     caption = f"IoU {case.scores.iou:.3f}, {served}\n{labelled.item.picture.path.name[-36:]}"
-    return case, drawing.tile(labelled.file, all_true, all_found, prompts, caption) if draw else None
+    return case, drawing.tile(client.preview(labelled.file), all_true, all_found, prompts, caption) if draw else None

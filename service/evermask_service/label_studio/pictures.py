@@ -12,6 +12,7 @@ from evermask.errors import Conflict, InvalidInput, TooLarge, Unavailable
 
 STORED = re.compile(r"/(data/(upload|local-files)|storage-data/uploaded|tasks/\d+/(presign|resolve))/[^#]*")
 CLOUD = re.compile(r"(s3|gs|azure-blob|azure-spi)://")
+LONGEST_ADDRESS = 4096
 
 
 @dataclass
@@ -19,9 +20,7 @@ class Pictures:
     url: str | None
     token: str | None = field(repr=False)
     _access: str | None = field(default=None, repr=False)
-
-    def __post_init__(self) -> None:
-        self._http: httpx.AsyncClient | None = None
+    _http: httpx.AsyncClient | None = None
 
     async def fetch(self, task: int, address: str) -> bytes:
         """It is fetched for every click: a file in local storage can change under its name."""
@@ -33,7 +32,7 @@ class Pictures:
             status, file = await self._get(self._http, path, self._access or await self._sign_in(self._http))
             if status == 401:  # an access token lasts five minutes
                 status, file = await self._get(self._http, path, await self._sign_in(self._http))
-        except httpx.TransportError as error:
+        except httpx.RequestError as error:
             raise Unavailable(f"Label Studio does not answer at --label-studio-url ({type(error).__name__}).") from None
         if 300 <= status < 400:
             raise InvalidInput("Label Studio points to another host for this picture. Turn off its pre-signed URLs.")
@@ -52,7 +51,10 @@ class Pictures:
         reply = await http.post("api/token/refresh/", json={"refresh": self.token})
         if reply.status_code != 200:
             raise InvalidInput(f"Label Studio answered {reply.status_code} to --label-studio-token. Make a new one.")
-        self._access = f"Bearer {reply.json()['access']}"
+        try:
+            self._access = f"Bearer {reply.json()['access']}"
+        except (ValueError, LookupError, TypeError):
+            raise InvalidInput("What answers at --label-studio-url is not Label Studio's API. Check it.") from None
         return self._access
 
     async def _get(self, http: httpx.AsyncClient, path: str, authorization: str) -> tuple[int, bytes]:
@@ -67,6 +69,8 @@ class Pictures:
 
 def _path(task: int, address: str) -> str:
     """Its host is dropped: browsers may know Label Studio by another name than this server does."""
+    if len(address) > LONGEST_ADDRESS:
+        raise InvalidInput(f"The task's picture has an address of over {LONGEST_ADDRESS:,} characters. Upload the file.")
     if CLOUD.match(address):
         return f"tasks/{task}/presign/?fileuri={base64.urlsafe_b64encode(address.encode()).decode()}"
     found = STORED.search(address)

@@ -15,6 +15,7 @@ export class Track {
   #credit = 0;
   #unanswered = [];
   #edits = 0;
+  #idle = null;
   #socket = null;
 
   /** `onChange` gets the index of a frame that has come, if one has. */
@@ -115,21 +116,27 @@ export class Track {
     if (type === "opened") {
       Object.assign(this, { id: message.track.id, isLost: false });
       this.#socket.isGreeted = true;
+      this.#idle = null;
       for (const { edit } of this.#unanswered) this.#send(edit);
       this.#send({ type: "credit", frames: this.#credit });
     } else if (type === "frame") {
       this.frames.set(message.frame, message.objects.filter(({ object }) => this.prompts.has(object)));
       [this.#sequence, this.left] = [message.sequence, message.left];
       this.#credit--;
+      this.#idle = null;
       if (this.isRunning && this.#credit < AHEAD) this.#grant(1);
-    } else if (type === "idle" && !this.#unanswered.length && message.edits >= this.#edits) {
-      this.left = 0;
-      this.close(); // or the credit that is left would track on from the next click
+    } else if (type === "idle") {
+      this.#idle = message;
     } else if (type === "accepted") {
       this.#edits = message.edits;
       this.#outdate(this.#unanswered.shift().edit);
     } else if (type === "error") {
       this.#fail(message);
+    }
+    // No second `idle` follows a refused edit, so the first is kept until every edit has its answer.
+    if (this.#idle?.edits >= this.#edits && !this.#unanswered.length) {
+      this.left = 0;
+      this.close(); // or the credit that is left would track on from the next click
     }
     this.onChange(message.frame);
   }

@@ -42,10 +42,10 @@ def survey(source: Source) -> Survey:
     if _is_pictures(source):
         return _survey_pictures(source)
     with _container(source) as (container, stream):
+        _check_length(stream.frames)  # 0 if the header does not say
         reading, size, ticks, timestamps, keyframes = _Reading(container, stream), None, [], [], []
         for index, frame in enumerate(reading):
-            if index >= limits.VIDEO_FRAMES:
-                raise TooLarge(f"The video has over {limits.VIDEO_FRAMES:,} frames. Cut it into parts.")
+            _check_length(index + 1)
             size = size or _upright(frame).size
             ticks.append(frame.pts)
             timestamps.append(index / float(stream.guessed_rate or 25) if frame.time is None else frame.time)
@@ -78,7 +78,7 @@ class Footage:
         self._open.close()
 
     def _file(self, index: int) -> bytes:
-        self._files = self._files or self._open.enter_context(frames_in(self.source))
+        self._files = self._files or self._open.enter_context(frames_in(self.source, is_stored=True))
         return self._files[index].read()
 
     def _frame(self, index: int) -> VideoFrame:
@@ -211,7 +211,7 @@ def _survey_pictures(source: Source) -> Survey:
     with frames_in(source) as files:
         for file in files:
             try:
-                _, own = displayed(file.read())
+                _, own = displayed(file.read(), limits.VIDEO_PIXELS)
             except EvermaskError as error:
                 raise type(error)(f"{file.path}: {error}") from error
             if own != (size := size or own):
@@ -219,9 +219,13 @@ def _survey_pictures(source: Source) -> Survey:
                     f"{file.path} is {own[0]}×{own[1]}, but {files[0].path} is {size[0]}×{size[1]}. "
                     "A video's frames have one size."
                 )
-            _check_size(*size)
     assert size
     return Survey(size, Contents(names=[file.path.name for file in files]))
+
+
+def _check_length(frames: int) -> None:
+    if frames > limits.VIDEO_FRAMES:
+        raise TooLarge(f"The video has over {limits.VIDEO_FRAMES:,} frames. Cut it into parts.")
 
 
 def _check_size(width: int, height: int) -> None:

@@ -128,7 +128,7 @@ class Session:
             await asyncio.to_thread(self.track.drop_live_frames, range(kept.start, first))
 
     def _store(self, file: bytes, label: NextFrame, request: str, usual: tuple[int, int] | None) -> None:
-        size = displayed(file)[1]
+        size = displayed(file, limits.VIDEO_PIXELS)[1]
         if usual and size != usual:
             raise InvalidInput(f"The frame is {size[0]}×{size[1]}, but the earlier ones are {usual[0]}×{usual[1]}.")
         elapsed = (datetime.now(UTC) - self.track.header.created).total_seconds()
