@@ -71,7 +71,9 @@ def main(name=None, only=None):
             with tiny_server() as (url, process), evermask.Client(url) as client, tempfile.TemporaryDirectory() as own:
                 run = work(client, Path(own), size)
                 forget_peak(process)
-                print(f"| {work.__name__} | {size} | {seconds(run):.2f} | {megabytes(process, 'VmHWM'):.0f} |", flush=True)
+                print(
+                    f"| {work.__name__} | {size} | {seconds(run):.2f} | {megabytes(process, 'VmHWM'):.0f} |", flush=True
+                )
 
 
 if __name__ == "__main__":

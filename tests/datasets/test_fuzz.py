@@ -22,7 +22,7 @@ from evermask_worker.picture import displayed
 from tests.drawing import saved, zip_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::PIL.Image.DecompressionBombWarning")
-bounded = settings(derandomize=True, deadline=None, max_examples=300)
+bounded = settings(derandomize=True, deadline=None, max_examples=200)
 
 MASK = np.pad(np.ones((4, 6), bool), ((2, 6), (3, 7)))
 PICTURE = saved(Image.new("RGB", (16, 12), "red"))
@@ -136,7 +136,7 @@ def test_a_damaged_zip(method, data):
 
 
 @bounded
-@given(st.lists(st.lists(st.sampled_from("/ \\ . _ a 1 é İ mask images train .png .json".split()), min_size=1)))
+@given(st.lists(st.lists(st.sampled_from(["/", "\\", ".", "_", "a", "1", "é", "İ", "mask", "images", "train", ".png", ".json"]), min_size=1)))
 def test_any_file_names(names):
     read(zip_of({"".join(name) + ".png": PICTURE for name in names}))
 

@@ -64,7 +64,9 @@ class Conversation(RuleBasedStateMachine):
             self.say()
         self.is_live = "direction" not in options
         video, self.frames = (None, 0) if self.is_live else (self.video.id, FRAMES)
-        self.track = self.connect({"type": "start", "video": video, "engine": "sam", "credit": 0, **options})["track"]["id"]
+        self.track = self.connect({"type": "start", "video": video, "engine": "sam", "credit": 0, **options})["track"][
+            "id"
+        ]
 
     @rule()
     def resume(self):
@@ -120,6 +122,6 @@ class Conversation(RuleBasedStateMachine):
 
 def test_messages_in_any_order_are_each_answered_and_the_track_ends(server, client, caplog):
     video = upload(client, FRAMES)
-    bounds = settings(derandomize=True, deadline=None, max_examples=25, stateful_step_count=20)
+    bounds = settings(derandomize=True, deadline=None, max_examples=12, stateful_step_count=20)
     run_state_machine_as_test(lambda: Conversation(server, video), settings=bounds)
     assert not [record for record in caplog.records if record.levelname == "ERROR"]

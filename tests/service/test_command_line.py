@@ -128,3 +128,14 @@ from evermask_service.cli.main import main
 main()
 """
     assert "No modules" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+
+
+def test_help_loads_none_of_the_packages_that_are_slow_to_import():
+    code = """
+import sys
+sys.modules.update(dict.fromkeys("torch fastapi pydantic numpy httpx PIL".split()))
+sys.argv[1:] = ["--help"]
+from evermask_service.cli.main import main
+main()
+"""
+    assert "segment" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

@@ -13,7 +13,8 @@ from evermask_worker.video import footage
 from tests.drawing import labelled, zip_of
 from tests.service.following import given, upload
 
-SLOW_TO_MAKE = {"A video's frames"}
+SLOW_TO_MAKE = {"A video's frames", "A dataset's pictures", "Files in a zip"}
+"""These are tested below, with lower limits."""
 
 
 def test_what_is_past_a_limit_is_refused_with_its_cause_and_nothing_large_is_decoded(server, monkeypatch, subtests):
@@ -30,6 +31,12 @@ def test_a_video_that_states_too_many_frames_is_not_decoded(monkeypatch):
     monkeypatch.delattr(footage, "_Reading")
     with pytest.raises(evermask.TooLarge, match="over 4 frames"):
         footage.survey(io.BytesIO(video((2, 2), 5)))
+
+
+def test_a_dataset_of_too_many_pictures_is_refused_by_their_names_alone(client, monkeypatch):
+    monkeypatch.setattr(limits, "DATASET_PICTURES", 4)
+    with pytest.raises(evermask.TooLarge, match="at most 4 pictures"):
+        client.train("red", zip_of(dict.fromkeys(labelled("red", range(5)), b"")))
 
 
 def test_a_zip_of_too_many_files_is_not_listed(monkeypatch):

@@ -18,10 +18,16 @@ def test_no_request_gets_a_5xx_or_a_reply_that_openapi_yaml_does_not_describe(se
     training, video = client.wait(client.train("red", zip_of(labelled("red", range(4))), epochs=1)), upload(client, 2)
     client.push("red", module())
     client.ready()
-    ids = {"trainings": training.id, "videos": video.id, "tracks": client.detach(video, [given(1, 0)]).id}
-    known = {f"^/{kind}/": f'"path.id" = "{id}"' for kind, id in ids.items()} | {"^/modules/": '"path.name" = "red"'}
-    operations = "[[operations]]\ninclude-path-regex = '{}'\nexclude-method = 'DELETE'\nparameters = {{ {} }}\n"
-    (tmp_path / "schemathesis.toml").write_text("".join(operations.format(*pair) for pair in known.items()))
+    spare, track = upload(client, 1), client.detach(video, [given(1, 0)])
+    known = [
+        ("include-name = 'DELETE /videos/{id}'", "id", spare.id),
+        ("include-path-regex = '^/videos/'\nexclude-method = 'DELETE'", "id", video.id),
+        ("include-path-regex = '^/tracks/'\nexclude-method = 'DELETE'", "id", track.id),
+        ("include-path-regex = '^/trainings/'", "id", training.id),
+        ("include-path-regex = '^/modules/'\nexclude-method = 'DELETE'", "name", "red"),
+    ]
+    config = (f"[[operations]]\n{where}\nparameters = {{ 'path.{name}' = '{id}' }}\n" for where, name, id in known)
+    (tmp_path / "schemathesis.toml").write_text("".join(config))
     run = [Path(sys.executable).with_name("schemathesis"), "run", Path(__file__).parents[2] / "openapi.yaml"]
     options = ["--url", server.url, "--checks", CHECKS, "--seed", "0", "--max-examples", "10", "--no-shrink"]
     done = subprocess.run(

@@ -113,7 +113,9 @@ def test_a_zip_from_another_system_is_a_dataset_and_a_video(server, zipped):
 
 def test_a_malformed_exif_tag_does_not_keep_a_picture_or_a_mask_from_being_turned():
     # An orientation of 6, and a resolution that is text where a fraction belongs.
-    tags = b"II*\0\x08\0\0\0\x02\0" + b"\x12\x01\x03\0\x01\0\0\0\x06\0\0\0" + b"\x1a\x01\x02\0\x02\0\0\0x\0\0\0" + bytes(4)
+    tags = (
+        b"II*\0\x08\0\0\0\x02\0" + b"\x12\x01\x03\0\x01\0\0\0\x06\0\0\0" + b"\x1a\x01\x02\0\x02\0\0\0x\0\0\0" + bytes(4)
+    )
     picture, mask = discs((160, 120)), spotted("red", 0)[1]
     stored, stored_mask = (saved(one.transpose(STORED_AS[6]), exif=tags) for one in (picture, Image.fromarray(mask)))
     assert objects_in(stored_mask, (160, 120)) == [masks.to_rle(mask)]

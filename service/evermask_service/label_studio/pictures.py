@@ -70,7 +70,9 @@ class Pictures:
 def _path(task: int, address: str) -> str:
     """Its host is dropped: browsers may know Label Studio by another name than this server does."""
     if len(address) > LONGEST_ADDRESS:
-        raise InvalidInput(f"The task's picture has an address of over {LONGEST_ADDRESS:,} characters. Upload the file.")
+        raise InvalidInput(
+            f"The task's picture has an address of over {LONGEST_ADDRESS:,} characters. Upload the file."
+        )
     if CLOUD.match(address):
         return f"tasks/{task}/presign/?fileuri={base64.urlsafe_b64encode(address.encode()).decode()}"
     found = STORED.search(address)

@@ -51,7 +51,10 @@ def survey(source: Source) -> Survey:
             timestamps.append(index / float(stream.guessed_rate or 25) if frame.time is None else frame.time)
             keyframes += [index] * frame.key_frame
         if size is None:
-            raise InvalidInput("No frame of the video can be decoded: it is cut short or damaged. Copy it again.")
+            raise InvalidInput(  # some codecs give no size for frames past `max_pixels`
+                "No frame of the video can be decoded: it is cut short or damaged, or its frames are over "
+                f"{limits.VIDEO_PIXELS // 10**6} megapixels. Copy it again, or shrink it."
+            )
         uses = Counter(ticks)
         entries = [(index, tick) for index in keyframes if (tick := ticks[index]) is not None and uses[tick] == 1]
         contents = Contents(timestamps=timestamps, keyframes=entries)
