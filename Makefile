@@ -18,9 +18,17 @@ run: install
 test: install
 	$(BIN)/pytest
 
-# Installs torch twice, in temporary environments outside the checkout. The git URL gives what is committed.
-test-install: install
-	$(BIN)/pytest tests/installation.py
+# Each installs the client alone and the server in temporary environments. The git URL gives what is committed.
+test-install: test-install-wheel test-install-git
+test-install-wheel: SOURCE = file://$$(ls $(TRIAL)/*.whl)
+test-install-git: SOURCE = git+file://$(CURDIR)
+test-install-%: install
+	$(eval TRIAL := $(shell mktemp -d))
+	$(BIN)/python -m pip wheel --no-deps --wheel-dir $(TRIAL) .
+	$(PYTHON) -m venv $(TRIAL)/client $(TRIAL)/server
+	$(TRIAL)/client/bin/pip install --constraint constraints.txt "evermask @ $(SOURCE)"
+	$(TRIAL)/server/bin/pip install --constraint constraints.txt --no-compile "evermask[server] @ $(SOURCE)"
+	TRIAL=$(TRIAL) $(BIN)/pytest tests/installation.py; status=$$?; rm -r $(TRIAL); exit $$status
 
 test-label-studio: install
 	$(PYTHON) -m venv .label-studio

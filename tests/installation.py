@@ -1,10 +1,8 @@
-"""Evermask as a stranger gets it, in new environments outside the checkout. `make test-install` runs this."""
+"""Evermask as a stranger gets it, in the new environments under $TRIAL. `make test-install` makes them."""
 
 import os
 import shutil
 import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import httpx
@@ -32,40 +30,16 @@ asyncio.run(main())
 """
 
 
-@pytest.fixture
-def folder(monkeypatch):
-    """It is deleted at once, since torch takes gigabytes."""
-    monkeypatch.delenv("PYTHONPATH", raising=False)
-    with tempfile.TemporaryDirectory() as path:
-        monkeypatch.chdir(path)
-        yield Path(path)
-        os.chdir(ROOT)
-
-
 def run(*command):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def install(environment, requirement):
-    run(sys.executable, "-m", "venv", environment)
-    run(environment / "bin/pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement)
-    return environment / "bin"
-
-
-def wheel(folder):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
-    return next(folder.glob("*.whl")).as_uri()
-
-
-def git(_):
-    return f"git+{ROOT.as_uri()}"
-
-
-@pytest.mark.parametrize("source", [wheel, git])
-def test_it_serves_the_page_segments_and_tracks_with_weights_from_a_folder(source, folder, monkeypatch):
-    url = source(folder)
-    server, client = install(folder / "server", f"evermask[server] @ {url}"), install(folder / "client", url)
+def test_it_serves_the_page_segments_and_tracks_with_weights_from_a_folder(monkeypatch):
+    folder = Path(os.environ["TRIAL"])
+    server, client = folder / "server/bin", folder / "client/bin"
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     (weights := folder / "weights").mkdir()
     shutil.copy(checkpoint.download(), weights)
     for name, files in zip(("sam2.1-hiera-tiny", "dinov2-small"), locate(None), strict=True):

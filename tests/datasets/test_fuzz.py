@@ -56,6 +56,7 @@ CVAT = (
     "</image></annotations>"
 )
 ODD = [-1, 0, 255, 2**31, 2**64, 10**400, 0.5, 1e308, float("nan"), float("inf"), "", "/", "a.png", "\ud800", "0\0"]
+NAME_PARTS = [*"/\\._a1éİ", "mask", "images", "train", ".png", ".json"]
 values = st.recursive(
     st.sampled_from([None, True, *ODD]) | st.integers(-9, 300) | st.text(max_size=4),
     lambda inner: st.lists(inner, max_size=6) | st.dictionaries(st.sampled_from(["size", "counts", "rle"]), inner),
@@ -136,7 +137,7 @@ def test_a_damaged_zip(method, data):
 
 
 @bounded
-@given(st.lists(st.lists(st.sampled_from(["/", "\\", ".", "_", "a", "1", "é", "İ", "mask", "images", "train", ".png", ".json"]), min_size=1)))
+@given(st.lists(st.lists(st.sampled_from(NAME_PARTS), min_size=1)))
 def test_any_file_names(names):
     read(zip_of({"".join(name) + ".png": PICTURE for name in names}))
 

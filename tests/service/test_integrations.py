@@ -29,10 +29,8 @@ def studio():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             assert json.loads(self.rfile.read(int(self.headers["content-length"]))) == {"refresh": "a.b.c"}
-            if self.path.startswith("/other/"):
-                return self.answer(200, b"<html>")
             tokens.append(f"Bearer {len(asked)}")
-            self.answer(200, json.dumps({"access": str(len(asked))}).encode())
+            self.answer(200, b"<html>" if "other" in self.path else json.dumps({"access": str(len(asked))}).encode())
 
         def do_GET(self):
             asked.append(self.path)

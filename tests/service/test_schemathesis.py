@@ -38,4 +38,3 @@ def test_no_request_gets_a_5xx_or_a_reply_that_openapi_yaml_does_not_describe(se
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    print(done.stdout)

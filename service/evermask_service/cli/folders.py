@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from evermask.errors import InvalidInput
-from evermask.pictures import SUFFIX
 
 PLAIN_DATASET = "coco"
 IMPORTED_EXAMPLES = 100
@@ -12,6 +11,8 @@ IMPORTED_EXAMPLES = 100
 
 def pictures_in(folder: Path) -> list[Path]:
     """The pictures in a folder. In a dataset, its training images: not its masks, nor its test set."""
+    from evermask.pictures import SUFFIX
+
     found = {}
     for path in sorted(folder.rglob("*")):
         parts = [part.lower() for part in path.relative_to(folder).parts]

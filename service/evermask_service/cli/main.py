@@ -24,6 +24,7 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # importing rich would double the time of --help
 )
 app.add_typer(modules.app, name="modules")
 app.add_typer(training.trainings, name="trainings")
