@@ -21,7 +21,7 @@ test: install
 # Each installs the client alone and the server in temporary environments. The git URL gives what is committed.
 test-install: test-install-wheel test-install-git
 test-install-wheel: SOURCE = file://$$(ls $(TRIAL)/*.whl)
-test-install-git: SOURCE = git+file://$(CURDIR)
+test-install-git: SOURCE = git+file://localhost$(CURDIR)
 test-install-%: install
 	$(eval TRIAL := $(shell mktemp -d))
 	$(BIN)/python -m pip wheel --no-deps --wheel-dir $(TRIAL) .
