@@ -14,8 +14,8 @@ import evermask
 from bench.clips import scene, write_video
 from bench.demo import write_vessels
 from bench.measure import seconds
-from bench.synthetic import TINY, random_domain, random_module_file, random_sam
-from bench.tiny_server import forget_peak, megabytes, tiny_server
+from bench.synthetic import random_domain, random_module_file, random_sam
+from bench.tiny_server import SIZES, forget_peak, megabytes, tiny_server
 from evermask_worker.sam.checkpoint import identify
 
 
@@ -53,7 +53,7 @@ def video(client, folder, frames):
 
 
 def modules(client, folder, count):
-    backbone = identify(random_sam(**TINY))
+    backbone = identify(random_sam(**SIZES))
     files = [random_module_file(backbone, "late", n, random_domain(backbone.width, n, 20)) for n in range(count)]
     for number, file in enumerate(files[1:]):
         client.push(f"m{number}", file.to_bytes())

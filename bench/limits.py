@@ -28,7 +28,7 @@ def main(*names):
                 refusal = send()
                 took = time.perf_counter() - began
                 assert EXCESSES[name].cause in refusal, refusal
-                print(f"| {name} | {1000 * took:.0f} | {megabytes(process, 'VmHWM') - before:.0f} |", flush=True)
+                print(f"| {name} | {1000 * took:.0f} | {megabytes(process, 'VmHWM') - before:z.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,12 +11,14 @@ from bench.live import server_process
 from bench.synthetic import TINY, random_sam
 from bench.tiny_video import write_models
 
+SIZES = TINY | {"heads": 1}
+
 
 @contextmanager
 def tiny_server():
     """Gives the URL and the process."""
     with tempfile.TemporaryDirectory() as folder:
-        save_file(random_sam(**TINY).state_dict(), Path(folder, "model.safetensors"))
+        save_file(random_sam(**SIZES).state_dict(), Path(folder, "model.safetensors"))
         weights = "--checkpoint", folder, "--video-models", write_models(Path(folder))
         with server_process(*weights, "--device", "cpu") as served:
             yield served

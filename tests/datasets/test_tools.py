@@ -46,6 +46,14 @@ def test_label_studios_json_has_brushes_and_polygons(image):
     assert np.array_equal(found, [MASK, SQUARE])
 
 
+def test_sizes_that_are_written_as_text_are_numbers():
+    exported = task("a.png", {"rle": brush.encode(MASK)})
+    exported["annotations"][0]["result"][0] |= {"original_width": "160", "original_height": None, "item_index": "0"}
+    annotation = {"image_id": 1, "segmentation": {"size": ["120", "160"], "counts": masks.to_rle(MASK)}}
+    for document in ([exported], {"images": [{"id": "1", "file_name": "a.png"}], "annotations": [annotation]}):
+        assert np.array_equal(objects({"a.json": json.dumps(document), "a.png": PICTURE}), [MASK])
+
+
 def cvat(shapes):
     image = f'<image id="0" name="a.png" width="160" height="120">{shapes}</image>'
     return {"annotations.xml": f"<annotations><version>1.1</version>{image}</annotations>", "images/a.png": PICTURE}

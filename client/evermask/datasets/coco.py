@@ -112,7 +112,7 @@ def _nearest(found: list[File], json_path: str, name: str) -> File:
 def _counts(shape: Any, size: tuple[int, int]) -> str | None:
     """None if it covers no pixel."""
     if isinstance(shape, dict):
-        height, width = shape["size"]
+        height, width = map(int, shape["size"])
         check_size((width, height), size)
         return masks.checked_rle(shape["counts"], size[::-1])
     rings = [np.array(ring, float).reshape(-1, 2) for ring in (shape if isinstance(shape[0], list) else [shape])]

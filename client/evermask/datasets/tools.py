@@ -40,12 +40,12 @@ def _label_studio(task: dict[str, Any]) -> list[Entry]:
         raise InvalidInput(f"The task {task.get('id')} names {len(names)} pictures. Export tasks that have one.")
     found = [Entry(name.replace("?d=", "/"), (None, None)) for name in (names[0] if names else ())]
     for region in {one.get("id", id(one)): one for one in regions}.values():  # a separate Labels tag repeats it
-        found[region.get("item_index") or 0].shapes.append(partial(_region, region))
+        found[int(region.get("item_index") or 0)].shapes.append(partial(_region, region))
     return found
 
 
 def _region(region: dict[str, Any], size: Size) -> Any:
-    check_size((region.get("original_width", size[0]), region.get("original_height", size[1])), size)
+    check_size((int(region.get("original_width") or size[0]), int(region.get("original_height") or size[1])), size)
     if "rle" in (value := region["value"]):
         return {"size": size[::-1], "counts": masks.to_rle(brush.decode(value["rle"], size[::-1]))}
     return (np.array(value["points"], float) * size / 100).flatten().tolist()
