@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: install run test test-label-studio lint openapi demo bench bench-learning bench-video gpu
+.PHONY: install run test test-install test-label-studio lint openapi demo bench bench-learning bench-video gpu
 
 install: .venv/.installed
 
@@ -17,6 +17,18 @@ run: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Each installs the client alone and the server in temporary environments. The git URL gives what is committed.
+test-install: test-install-wheel test-install-git
+test-install-wheel: SOURCE = file://$$(ls $(TRIAL)/*.whl)
+test-install-git: SOURCE = git+file://localhost$(CURDIR)
+test-install-%: install
+	$(eval TRIAL := $(shell mktemp -d))
+	$(BIN)/python -m pip wheel --no-deps --wheel-dir $(TRIAL) .
+	$(PYTHON) -m venv $(TRIAL)/client $(TRIAL)/server
+	$(TRIAL)/client/bin/pip install --constraint constraints.txt "evermask @ $(SOURCE)"
+	$(TRIAL)/server/bin/pip install --constraint constraints.txt --no-compile "evermask[server] @ $(SOURCE)"
+	TRIAL=$(TRIAL) $(BIN)/pytest tests/installation.py; status=$$?; rm -r $(TRIAL); exit $$status
 
 test-label-studio: install
 	$(PYTHON) -m venv .label-studio
@@ -46,6 +58,8 @@ bench: install
 	$(BIN)/python -m bench.model
 	$(BIN)/python -m bench.scale
 	$(BIN)/python -m bench.footprint
+	$(BIN)/python -m bench.limits
+	$(BIN)/python -m bench.growth
 	$(BIN)/python -m bench.accuracy
 	$(BIN)/python -m bench.training
 

@@ -31,6 +31,7 @@ class Entry:
     shapes: list[Any] = field(default_factory=list)
     """Each is a segmentation, or makes one from the picture's size."""
 
+    @np.errstate(all="ignore")  # what overflows or is no number is refused by name
     def objects(self, size: tuple[int, int]) -> list[str]:
         if len(self.shapes) > limits.DATASET_OBJECTS:
             raise InvalidInput(f"It has over {limits.DATASET_OBJECTS:,} objects. Cut it into tiles.")
@@ -111,7 +112,7 @@ def _nearest(found: list[File], json_path: str, name: str) -> File:
 def _counts(shape: Any, size: tuple[int, int]) -> str | None:
     """None if it covers no pixel."""
     if isinstance(shape, dict):
-        height, width = shape["size"]
+        height, width = map(int, shape["size"])
         check_size((width, height), size)
         return masks.checked_rle(shape["counts"], size[::-1])
     rings = [np.array(ring, float).reshape(-1, 2) for ring in (shape if isinstance(shape[0], list) else [shape])]
