@@ -6,6 +6,7 @@ import re
 from functools import partial
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from segment_anything import modeling
@@ -87,7 +88,7 @@ def load(path: Path) -> modeling.Sam:
     """Stock SAM in float32, from a safetensors file (or a folder with one) in either naming."""
     path = path / HUB_FILE if path.is_dir() else path
     try:
-        weights = {name: tensor.float() for name, tensor in load_file(path).items()}
+        weights = {name: tensor.to(torch.float32, copy=True) for name, tensor in load_file(path).items()}
     except (OSError, SafetensorError) as error:
         raise InvalidInput(f"The checkpoint {path} cannot be read as safetensors: {error}") from error
     if "vision_encoder.pos_embed" in weights:
@@ -98,8 +99,9 @@ def load(path: Path) -> modeling.Sam:
         width = weights["image_encoder.pos_embed"].shape[-1]
         heads = width // weights["image_encoder.blocks.0.attn.rel_pos_h"].shape[-1]
         decoder_mlp, neck_width = weights["mask_decoder.transformer.layers.0.mlp.lin1.weight"].shape
-        sam = build(width, heads, neck_width, decoder_mlp)
-        sam.load_state_dict(weights, strict=True)
+        with torch.device("meta"):  # drawing first weights would take a second
+            sam = build(width, heads, neck_width, decoder_mlp)
+        sam.load_state_dict(weights, strict=True, assign=True)
     except (KeyError, RuntimeError) as error:
         raise InvalidInput(f"The checkpoint {path} is not SAM ViT-B. Missing or wrong: {error}") from error
     return sam.eval().requires_grad_(False)
