@@ -106,12 +106,9 @@ def _export(name, model, example):
     return path
 
 
-def onnx_runtime(path, eight_bits=False):
+def onnx_runtime(path):
     import onnxruntime
-    from onnxruntime.quantization import quantize_dynamic
 
-    if eight_bits and path.stem == "encoder" and not (path := path.with_stem("encoder-int8")).exists():
-        quantize_dynamic(path.with_stem("encoder"), path, ["MatMul", "Gemm"], per_channel=True)
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would slow the next contender
     providers = ["CUDAExecutionProvider"] * torch.cuda.is_available() + ["CPUExecutionProvider"]
@@ -132,7 +129,6 @@ PEERS = {
     "transformers": partial(Transformers, False),
     "transformers, compiled": partial(Transformers, True),
     "ONNX Runtime": partial(Exported, onnx_runtime),
-    "ONNX Runtime, int8": partial(Exported, partial(onnx_runtime, eight_bits=True)),
     "OpenVINO": partial(Exported, open_vino),
 } | ({"segment-anything-fast": Fast} if torch.cuda.is_available() else {})
 _peer = []
