@@ -61,7 +61,7 @@ def modules(client, folder, count):
     return lambda: (client.push("last", files[0].to_bytes()), client.segment(file, [[500, 500]], module="nearest"))
 
 
-USUAL = {picture: 12, objects: 20, dataset: 20, video: 300, modules: 10}
+USUAL = {picture: 12, objects: 20, dataset: 10, video: 150, modules: 10}
 
 
 def main(name=None, only=None):
