@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PrivateAttr, StrictBool, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PrivateAttr, model_validator
 
 from evermask import limits, masks
 
@@ -178,7 +178,7 @@ class Activation(Request):
 
 
 class RoutingChoice(Request):
-    automatic: StrictBool = Field(description="Whether `auto` may choose the module.")
+    automatic: bool = Field(description="Whether `auto` may choose the module.")
 
 
 class Training(BaseModel):

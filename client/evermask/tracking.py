@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, FiniteFloat, StrictBool, TypeAdapter, model_validator
+from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, model_validator
 from pydantic.json_schema import JsonSchemaMode
 
 from evermask import limits, masks
@@ -81,7 +81,7 @@ class Detach(Request):
     """Track on with nobody following, or, with `false`, only as far as a follower's credit."""
 
     type: Literal["detach"] = "detach"
-    detached: StrictBool = True
+    detached: bool = True
 
 
 Edit = Annotated[TrackPrompt | End | Remove | Detach, Field(discriminator="type")]

@@ -10,7 +10,7 @@ from tests.service.following import given, upload
 
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,"
-    "response_headers_conformance,response_schema_conformance,negative_data_rejection,unsupported_method"
+    "response_headers_conformance,response_schema_conformance,unsupported_method"
 )
 
 

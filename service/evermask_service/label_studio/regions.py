@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 from xml.etree import ElementTree
 
-from pydantic import BaseModel, Field, FiniteFloat, StrictBool
+from pydantic import BaseModel, Field, FiniteFloat
 
 from evermask import brush
 from evermask.errors import InvalidInput
@@ -35,7 +35,7 @@ class SmartRegion(BaseModel):
     value: SmartValue
     to_name: str | None = None
     item_index: int | None = Field(None, ge=0, description="Which of a task's several pictures it is on.")
-    is_positive: StrictBool = True
+    is_positive: bool = True
 
     @property
     def is_prompt(self) -> bool:
