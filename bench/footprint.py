@@ -10,8 +10,9 @@ import httpx
 import evermask
 from bench.live import server_process
 from bench.measure import seconds
+from bench.peers import POINTS
 from bench.scale import spread
-from bench.speed import POINTS, jpeg
+from bench.speed import jpeg
 from bench.synthetic import random_domain, random_module_file
 from evermask_registry.backbone import SAM_VIT_B
 from evermask_registry.forms import FORMS

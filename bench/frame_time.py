@@ -11,6 +11,8 @@ import time
 from collections import defaultdict
 from functools import wraps
 
+import numpy as np
+
 import evermask
 from bench import fused
 from bench.live import COMMAND, needs_data, server_process
@@ -68,7 +70,7 @@ def interfaces(engine, folder):
 
     def pace(session):
         arrivals = [time.perf_counter() for _ in session]
-        return f"{(arrivals[-1] - arrivals[1]) / (len(arrivals) - 2):.2f} s a frame"
+        return spread(np.diff(arrivals[1:]))
 
     def pushed(live):
         for shot in shots[1:]:

@@ -12,7 +12,8 @@ import numpy as np
 import evermask
 from bench.live import server_process
 from bench.measure import seconds
-from bench.speed import POINTS, jpeg
+from bench.peers import POINTS
+from bench.speed import jpeg
 from bench.synthetic import random_domain, random_module_file
 from evermask_registry.backbone import SAM_VIT_B
 from evermask_registry.folder import Folder

@@ -19,6 +19,7 @@ from bench.measure import interleave, seconds, table
 from bench.precision import loaded
 from bench.synthetic import random_domain, random_module_file, random_pixels
 from evermask_registry.backbone import SAM_VIT_B
+from evermask_worker.allocator import keep_freed_memory
 from evermask_worker.device import choose_device
 from evermask_worker.sam.product import product
 
@@ -72,6 +73,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("contenders", nargs="*", default=[*OURS, *peers.PEERS])
     options, contenders = parser.parse_args(), {}
+    keep_freed_memory()
     print(f"On {loaded().device}, {options.rounds} rounds", flush=True)
     with ExitStack() as stack:
         for name in options.contenders:

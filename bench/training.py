@@ -14,7 +14,8 @@ from bench.demo import vessels, write_vessels
 from bench.footprint import memory
 from bench.live import server_process
 from bench.measure import interleave, seconds, table
-from bench.speed import POINTS, jpeg
+from bench.peers import POINTS
+from bench.speed import jpeg
 from evermask_registry.backbone import TAIL_BLOCKS
 from evermask_registry.forms import FORMS
 from evermask_worker.allocator import keep_freed_memory

@@ -23,14 +23,16 @@ class Picture:
 
 
 def decode(file: bytes) -> Picture:
-    return for_sam(*displayed(file))
+    return for_sam(*displayed(file, least_side=SIDE * 5 // 4))
 
 
-def displayed(file: bytes, most_pixels: int = limits.PICTURE_PIXELS) -> tuple[Image.Image, tuple[int, int]]:
-    """In RGB, and its full size: a huge JPEG comes back reduced. A file with several pages gives its first."""
+def displayed(
+    file: bytes, most_pixels: int = limits.PICTURE_PIXELS, least_side: int = 2 * SIDE
+) -> tuple[Image.Image, tuple[int, int]]:
+    """In RGB, and its full size: a huge JPEG is reduced, but not below `least_side`. Of several pages, the first."""
     _prepare_pillow()
     with opened_image(file, "image", most_pixels, FORMATS) as opened:
-        image, size = _upright(opened, file)
+        image, size = _upright(opened, file, least_side)
         return _rgb(image), size
 
 
@@ -45,13 +47,13 @@ def _prepare_pillow() -> None:
     Image.MAX_IMAGE_PIXELS = limits.PICTURE_PIXELS
 
 
-def _upright(image: ImageFile.ImageFile, file: bytes) -> tuple[Image.Image, tuple[int, int]]:
+def _upright(image: ImageFile.ImageFile, file: bytes, least_side: int) -> tuple[Image.Image, tuple[int, int]]:
     if shallow := deep_colour(image, file):  # OpenCV, which reads these, turns a TIFF by itself
         shown = shallow if image.format == "TIFF" else turned(shallow, orientation(image))
         return shown, shown.size
     if image.format in ("JPEG", "MPO"):
         size = (image.height, image.width) if orientation(image) in (5, 6, 7, 8) else image.size
-        image.draft(None, (2 * SIDE, 2 * SIDE))  # twice what is needed, so that the result barely changes
+        image.draft(None, (least_side, least_side))
         return upright(image), size
     return (shown := upright(image)), shown.size
 

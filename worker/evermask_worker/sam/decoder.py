@@ -25,6 +25,9 @@ class Decoder:
         self.stock = sam.mask_decoder.to(device.place)
         self.places = self.prompts.get_dense_pe().flatten(2).mT.contiguous()
         self.outputs = torch.cat([self.stock.iou_token.weight, self.stock.mask_tokens.weight])
+        by_cell = torch.arange(LOGITS**2, device=device.place).view(GRID, GRID, 2, 2, 2, 2)
+        self.pixel_order = by_cell.permute(0, 2, 4, 1, 3, 5).flatten()
+        """Upscaling leaves each cell's 4×4 logits together. This puts them in rows."""
 
     def __call__(self, embeddings: Sequence[Tensor], prompts: Sequence[SamPrompt]) -> tuple[Tensor, Tensor]:
         """Logits (batch, 4, LOGITS, LOGITS) and predicted IoUs (batch, 4): SAM's one mask, then its three.
@@ -53,8 +56,8 @@ class Decoder:
         first, norm, _, second, _ = self.stock.output_upscaling
         x = F.gelu(normalise(_upscale(cells, first), norm))
         x = F.gelu(_upscale(x, second))
-        logits: Tensor = product(filters, x.flatten(1, 3)).view(len(x), -1, GRID, GRID, 2, 2, 2, 2)
-        return logits.permute(0, 1, 2, 4, 6, 3, 5, 7).reshape(len(x), -1, LOGITS, LOGITS)
+        logits = product(filters, x.flatten(1, 3)).flatten(0, 1).index_select(1, self.pixel_order)
+        return logits.view(len(x), -1, LOGITS, LOGITS)
 
 
 def token_count(prompt: SamPrompt) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +12,7 @@ from segment_anything.modeling import Sam
 from torch import Tensor
 
 from evermask_worker.device import Device
-from evermask_worker.frames import SIDE, SamPrompt
+from evermask_worker.frames import GRID, SIDE, SamPrompt
 from evermask_worker.modules.aug_module import Adapter, AugModule
 from evermask_worker.sam.checkpoint import identify
 from evermask_worker.sam.decoder import Decoder
@@ -106,4 +107,10 @@ class Model:
         return finish(self.decode([Query(features, module, prompt)]))[0]
 
     def warm_up(self) -> None:
-        self.predict(np.zeros((SIDE, SIDE, 3), np.uint8), SamPrompt.from_pixels((1, 1), [(0, 0)]))
+        """On a CPU, three blocks meet every kind of layer, and a whole picture would only delay the first request."""
+        pixels, prompt = np.zeros((SIDE, SIDE, 3), np.uint8), SamPrompt.from_pixels((1, 1), [(0, 0)])
+        if self.device.place.type == "cpu":
+            list(islice(self.trunk([pixels]), 3))
+            finish(self.decode([Query(torch.zeros(GRID, GRID, self.backbone.neck_width), None, prompt)]))
+        else:
+            self.predict(pixels, prompt)
