@@ -16,7 +16,7 @@ run: install
 	$(BIN)/evermask serve
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # Each installs the client alone and the server in temporary environments. The git URL gives what is committed.
 test-install: test-install-wheel test-install-git

@@ -34,7 +34,7 @@ def test_a_model_answers_while_it_compiles_and_its_next_start_needs_no_compiler(
     assert 0 < np.linalg.norm(compiled - eager) < 0.03 * np.linalg.norm(eager)
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert np.array_equal(logits(started()), compiled)
-    next(compiler.folder_for(first.encoder).iterdir()).write_bytes(b"damaged")
+    (compiler.folder_for(first.encoder) / "damaged.so").write_bytes(b"?")
     assert np.array_equal(logits(started()), eager)
 
 
@@ -70,3 +70,17 @@ def test_onnx_says_so_if_it_has_no_cuda(monkeypatch):
 def test_what_this_device_cannot_do_is_refused(settings, cause):
     with pytest.raises(InvalidInput, match=cause):
         started(**settings)
+
+
+def test_a_picture_that_overflows_does_not_spoil_its_batch():
+    x = torch.randn(2, 64, 64, TINY["width"], generator=torch.Generator().manual_seed(0))
+    x[1, 0, 0, 0] = torch.inf
+    assert started().encoder.block(1, x)[0].isfinite().all()
+
+
+def test_a_cache_that_cannot_be_read_does_not_stop_the_server(monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr("pathlib.Path.rglob", refuse)
+    assert np.isfinite(logits(started())).all()

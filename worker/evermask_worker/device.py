@@ -17,7 +17,7 @@ class Device:
     """Whether torch's own attention kernel is the fast one here. See `sam.attention`."""
     name: str
     eight_bits: torch.dtype | None = None
-    """Of the linear layers in SAM's blocks, for everything but training."""
+    """Of the linear layers in SAM's blocks, wherever no gradient passes."""
 
     @property
     def batch_size(self) -> int:

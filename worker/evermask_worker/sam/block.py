@@ -17,6 +17,7 @@ from evermask_worker.sam.linear import Float8, Int8, Linear, normalised
 class Block:
     def __init__(self, stock: image_encoder.Block, device: Device, kernels: Kernels) -> None:
         self.stock, self.kernels, self.attention = stock, kernels, Attention(stock, device)
+        self.rounds = device.eight_bits is not None
         layers = stock.attn.qkv, stock.attn.proj, stock.mlp.lin1, stock.mlp.lin2
         kinds: dict[object, Callable[..., Linear]]
         kinds = {torch.int8: partial(Int8, dtype=device.dtype), torch.float8_e4m3fn: Float8}
@@ -26,6 +27,8 @@ class Block:
 
     def __call__(self, x: Tensor, terms: Sequence[Tensor] = ()) -> Tensor:
         """`terms` are those of a module's `branch`. Gradients need the layers in full precision, run eagerly."""
+        if self.rounds and len(x) > 1:  # a scale that pictures shared would let one spoil the others
+            return torch.cat([self(one, own) for one, *own in zip(*(all.split(1) for all in (x, *terms)), strict=True)])
         is_taught = any(tensor.requires_grad for tensor in (x, *terms))
         (qkv, proj, lin1, lin2), run = (self.taught, EAGER) if is_taught else (self.served, self.kernels)
         norm1, norm2 = self.stock.norm1, self.stock.norm2

@@ -36,39 +36,43 @@ def cache_folder(kind: str, *facts: object) -> Path:
 
 
 def folder_for(encoder: Encoder) -> Path:
-    return cache_folder("kernels", _recipe(encoder), sorted(torch.cpu.get_capabilities().items()))
+    return cache_folder("kernels", _recipe(encoder), encoder.device.dtype, sorted(torch.cpu.get_capabilities().items()))
 
 
 def use_compiled(encoder: Encoder, *, compile: bool) -> threading.Thread | None:
     """Load the kernels of an earlier start, or else, with `compile`, have the thread that this gives make them."""
-    if (folder := folder_for(encoder)).is_dir():
-        try:
-            encoder.kernels.load(folder)
-            return None
-        except RuntimeError:
-            log.warning("The compiled kernels in %s are damaged, and are made again", folder)
-            shutil.rmtree(folder, ignore_errors=True)
-    if not compile:
+    if _load(encoder) or not compile:
         return None
     if not shutil.which(os.environ.get("CXX", "g++")):
         log.info("There is no g++, so the encoder is not compiled. With one, new pictures are faster.")
         return None
-    thread = threading.Thread(target=_compile, args=(encoder, folder), name="evermask-compiler", daemon=True)
+    thread = threading.Thread(target=_compile, args=(encoder,), name="evermask-compiler", daemon=True)
     thread.start()
     return thread
 
 
-def _compile(encoder: Encoder, folder: Path) -> None:
-    log.info("Compiling the encoder into %s, once. Requests are answered meanwhile.", folder)
-    line, pipe = [sys.executable, "-m", __name__, str(folder), *_recipe(encoder)], subprocess.PIPE
-    with subprocess.Popen(line, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, text=True) as child:
-        assert child.stdout
-        output = child.stdout.read()
-    if folder.is_dir():
-        encoder.kernels.load(folder)
-        log.info("The encoder is compiled")
-    else:
+def _load(encoder: Encoder) -> bool:
+    """Whether there is nothing more to try."""
+    try:
+        encoder.kernels.load(folder_for(encoder))
+    except (OSError, RuntimeError) as error:
+        log.warning("The compiled kernels cannot be loaded. If they are damaged, delete their folder. %s", error)
+        return True
+    return bool(encoder.kernels.loaded)
+
+
+def _compile(encoder: Encoder) -> None:
+    log.info("Compiling the encoder into %s, once. Requests are answered meanwhile.", folder := folder_for(encoder))
+    line, pipe = [sys.executable, "-P", "-m", __name__, str(folder), *_recipe(encoder)], subprocess.PIPE
+    with tempfile.TemporaryDirectory(prefix="evermask-") as scratch:  # torch leaves 150 MB of headers
+        own = os.environ | {"TMPDIR": scratch, "TORCHINDUCTOR_CACHE_DIR": scratch}
+        with subprocess.Popen(line, env=own, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, text=True) as child:
+            assert child.stdout
+            output = child.stdout.read()
+    if child.returncode:
         log.warning("The encoder could not be compiled, and runs as it is. %s", output[-1000:])
+    elif _load(encoder) and encoder.kernels.loaded:
+        log.info("The encoder is compiled")
 
 
 def _recipe(encoder: Encoder) -> list[str]:
@@ -88,10 +92,11 @@ class _Compiling(Kernels):
         return True
 
     def __call__(self, function: Callable[..., Result], *tensors: Tensor) -> Result:
-        if not (path := self.folder / f"{name_of(function, tensors)}.pt2").exists():
+        if not (path := self.folder / name_of(function, tensors)).exists():
             inputs = tuple(tensor.detach().contiguous().clone() for tensor in tensors)
             program = torch.export.export(AsModule(function), inputs)
-            torch._inductor.aoti_compile_and_package(program, package_path=str(path), inductor_configs=dict(OPTIONS))
+            package = torch._inductor.aoti_compile_and_package(program, inductor_configs=dict(OPTIONS))
+            shutil.unpack_archive(package, path, "zip")
         return function(*tensors)
 
 
@@ -109,7 +114,6 @@ class AsModule(nn.Module):
 def _build(folder: Path, device: Device, width: int, heads: int) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as temporary:
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = temporary
         (draft := Path(temporary) / "kernels").mkdir()
         encoder = Encoder(checkpoint.build(width, heads).requires_grad_(False), device, _Compiling(draft))
         for index in (7, 8):  # one with windows, and one without
@@ -125,5 +129,6 @@ def _leave_with_parent() -> None:
 
 if __name__ == "__main__":
     os.nice(10)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its drafts are deleted
     threading.Thread(target=_leave_with_parent, daemon=True).start()
     _build(Path(sys.argv[1]), choose_device("cpu", sys.argv[2]), *map(int, sys.argv[3:]))

@@ -26,9 +26,9 @@ class Kernels:
         return bool(self.loaded) and name_of(function, tensors) in self.loaded
 
     def load(self, folder: Path) -> None:
-        """torch's public loader would import its compiler, which takes seconds, and needs a C++ one."""
-        load = torch._C._aoti.AOTIModelPackageLoader
-        self.loaded = {path.stem: load(str(path), "model", True, 1, -1) for path in folder.glob("*.pt2")}
+        """torch's public loader would import its compiler, and leave a copy of each kernel in the temporary folder."""
+        runner = torch._C._aoti.AOTIModelContainerRunnerCpu  # type: ignore[attr-defined]
+        self.loaded = {path.relative_to(folder).parts[0]: runner(str(path), 1) for path in folder.rglob("*.so")}
 
 
 def name_of(function: Callable[..., object], tensors: tuple[Tensor, ...]) -> str:

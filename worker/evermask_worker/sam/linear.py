@@ -44,7 +44,7 @@ class Float8(Linear):
 
 
 class Int8(Linear):
-    """For processors with VNNI, with weights packed for oneDNN. It needs no sample pictures, so favours no domain.
+    """For one picture, on a processor with VNNI. It needs no sample pictures, so it favours no domain.
 
     A few of SAM's channels are far larger than the rest. A Hadamard matrix spreads them over their group, in the
     inputs and the weights alike, which leaves the product as it is and halves its error. GELU's output is not mixed:
@@ -61,6 +61,9 @@ class Int8(Linear):
         rounded = (weight / self.scale[:, None]).round()
         self.packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
         self.sums = rounded.sum(1) * self.scale
+        if stock.in_features >= stock.out_features:  # one that adds to the stream
+            kept = rounded * self.scale[:, None]
+            self.lost = (stock.weight.data - (_mix(kept, mixer) if self.mixer else kept)).to(dtype)
         self._zeros = torch.zeros(1, dtype=torch.long)
 
     def read(self, x: Tensor, norm: nn.LayerNorm, run: Kernels, *, gelu: bool = False) -> Tensor:
@@ -69,8 +72,10 @@ class Int8(Linear):
         return self._multiply(rounded, step.item(), 128, self.bias, gelu)
 
     def add(self, x: Tensor, h: Tensor, run: Kernels) -> Tensor:
+        """What rounding took from the weights would shift all tokens alike, so it is put back for their mean."""
         rounded, step, least = run(rounded_apart, h, *self.mixer)
-        return run(scaled_back, x, self._multiply(rounded, 1.0, 0, None, False), step, least, self.sums, self.bias)
+        bias = self.bias + self.lost @ h[0, ::4, ::4].mean((0, 1))
+        return run(scaled_back, x, self._multiply(rounded, 1.0, 0, None, False), step, least, self.sums, bias)
 
     def _multiply(self, rounded: Tensor, step: float, zero: int, bias: Tensor | None, gelu: bool) -> Tensor:
         """The bytes are unsigned: with signed ones oneDNN falls back to a loop that is a thousand times slower."""

@@ -44,7 +44,10 @@ def _session(
         _export(path, function, example)
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # torch's decoder needs the cores next
-    session = onnxruntime.InferenceSession(path, options, [provider])
+    try:
+        session = onnxruntime.InferenceSession(path, options, [provider])
+    except Exception as error:  # its errors share no other base
+        raise InvalidInput(f"ONNX Runtime cannot load {path}. If it is damaged, delete it. {error}") from error
     if provider not in session.get_providers():  # by itself, it would go on with the CPU
         raise InvalidInput("ONNX Runtime could not start CUDA. Its warning above says why.")
     session.disable_fallback()

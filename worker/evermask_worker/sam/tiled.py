@@ -87,7 +87,8 @@ def _draw(sizes: Tensor) -> tuple[Tensor, Tensor]:
     heads, tokens = sizes.shape
     shares = torch.nn.functional.normalize(sizes + 1e-30, p=1, dim=-1, eps=0)
     marks = (torch.arange(DRAWS, device=sizes.device).repeat(heads, 1) + 0.5) / DRAWS
-    drawn = torch.searchsorted(shares.cumsum(-1), marks) + tokens * torch.arange(heads, device=sizes.device)[:, None]
+    drawn = torch.searchsorted(shares.cumsum(-1), marks).clamp(max=tokens - 1)  # NaN sorts past the end
+    drawn += tokens * torch.arange(heads, device=sizes.device)[:, None]
     return drawn, 1 / (DRAWS * shares.flatten()[drawn])
 
 

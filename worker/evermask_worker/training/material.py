@@ -96,7 +96,8 @@ class Material:
         if metadata_in(data) != self._metadata():
             return None
         output, embedding, pattern = (tensors[name] for name in ("output", "embedding", "thumbnail"))
-        return Features(Trunk(output.to(self.model.device.place), embedding.numpy().copy()), pattern.numpy().copy())
+        output = output.to(self.model.device.place, self.model.device.dtype)  # it may be from another precision
+        return Features(Trunk(output, embedding.numpy().copy()), pattern.numpy().copy())
 
     def _write(self, key: str, features: Features) -> None:
         tensors = {
