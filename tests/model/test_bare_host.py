@@ -25,4 +25,4 @@ def test_the_model_benchmark_needs_no_web_packages():
 def test_the_gpu_tests_need_no_web_packages():
     arguments = ["tests/model", "-m", "gpu", "--collect-only", "-q", "--disable-plugin-autoload"]
     output = run(f"import pytest; sys.exit(pytest.main({arguments}))")
-    assert "test_one_batch_mixes_pictures_and_modules[cuda-eager]" in output
+    assert "test_one_batch_mixes_pictures_and_modules[eager-cuda]" in output
