@@ -27,7 +27,7 @@ class Kernels:
 
     def load(self, folder: Path) -> None:
         """torch's public loader would import its compiler, and leave a copy of each kernel in the temporary folder."""
-        runner = torch._C._aoti.AOTIModelContainerRunnerCpu  # type: ignore[attr-defined]
+        runner = torch._C._aoti.AOTIModelContainerRunnerCpu
         self.loaded = {path.relative_to(folder).parts[0]: runner(str(path), 1) for path in folder.rglob("*.so")}
 
 
