@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: install run test test-install test-label-studio lint openapi demo bench bench-learning bench-video gpu
+.PHONY: install run test test-slow test-install test-label-studio lint openapi demo bench bench-learning bench-video gpu
 
 install: .venv/.installed
 
@@ -16,7 +16,10 @@ run: install
 	$(BIN)/evermask serve
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m 'not slow'
+
+test-slow: install
+	$(BIN)/pytest -m slow
 
 # Each installs the client alone and the server in temporary environments. The git URL gives what is committed.
 test-install: test-install-wheel test-install-git

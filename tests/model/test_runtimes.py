@@ -24,6 +24,7 @@ def logits(model):
     return model.predict(random_pixels(), oracle.POINTS, random_module(model, "paper")).logits
 
 
+@pytest.mark.slow
 def test_a_model_answers_while_it_compiles_and_its_next_start_needs_no_compiler(needs, monkeypatch):
     needs("g++")
     compiling = compiler.use_compiled((first := started()).encoder, compile=True)

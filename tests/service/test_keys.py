@@ -36,7 +36,7 @@ def test_every_route_needs_the_scope_that_is_documented(server):
     needs = {}
     for pattern, verbs in App().openapi()["paths"].items():
         for verb in verbs:
-            path = pattern.format(id="nothing", name="nothing")
+            path = pattern.format(id="nothing", name="nothing", index=0)
             replies = [server.http.request(verb, path, headers=h) for h in ({}, bearer(USE), bearer(ADMIN))]
             refusals = tuple(reply.status_code for reply in replies if reply.status_code in (401, 403))
             needs.setdefault(refusals, set()).add(f"{verb.upper()} {pattern}")

@@ -93,6 +93,7 @@ def test_the_imported_release_gives_the_authors_masks(client, url, data):
     assert not client.push("tools", client.pull("kvasir"), pictures("polyps", "train")[:4]).automatic
 
 
+@pytest.mark.slow
 def test_the_demo_learns_what_plain_sam_gets_wrong(client, tmp_path):
     before, after = demo(client, tmp_path, pictures=6, epochs=3, shown=1)
     assert after > before + 0.15
