@@ -117,9 +117,15 @@ def socket(http, stack):
 
 
 def answer(connection, message):
-    """The first problem that comes, or why the connection closed."""
+    """The first problem that comes, or why the connection closed.
+
+    A number is a length to announce. With the body on its way, a reset could overtake the server's closing frame.
+    """
     try:
-        connection.send(message)
+        if isinstance(message, int):
+            connection.socket.sendall(b"\x82\xff" + message.to_bytes(8) + bytes(4))
+        else:
+            connection.send(message)
         while "problem" not in (reply := json.loads(connection.recv(30))):
             pass
         return reply["problem"]["detail"]
@@ -197,6 +203,6 @@ EXCESSES = {
     "A live frame": Excess("40 megapixels", live(lambda: png((8000, 8000)))),
     "A track's objects": Excess("64 objects", track([CLICK | {"object": 1 + n} for n in range(65)])),
     "A track's edits": Excess("at most 10000", track([CLICK] * (limits.TRACK_EDITS + 1))),
-    "A websocket message": Excess("1009", live(lambda: bytes(limits.MESSAGE_BYTES + 1))),
+    "A websocket message": Excess("1009", live(lambda: limits.MESSAGE_BYTES + 1)),
     "Websocket connections": Excess("32 tracking connections", one_connection_more),
 }
