@@ -26,11 +26,12 @@ def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor, key_places: Tensor, ru
     if torch.compiler.is_exporting():  # few and large tiles, for a graph of a sensible size
         heads = zip(*(x.split(max(1, GRID**4 // q.shape[1] ** 2)) for x in (q, k.mT, v, bias)), strict=True)
         return torch.cat([_eager_weights(q, keys, bias, key_places) @ v for q, keys, v, bias in heads])
-    tiles = [(q[tile], keys, v[tile[0]], bias[tile], key_places) for tile, keys in _tiles(q, k)]
-    if not run.has(fused_tile, *tiles[0]):
+    tiles = ((q[tile], keys, v[tile[0]], bias[tile], key_places) for tile, keys in _tiles(q, k))
+    first = next(tiles)
+    if not run.has(fused_tile, *first):
         out: Tensor = TiledAttention.apply(q, k, v, bias, key_places)
         return out
-    return torch.cat([run(fused_tile, *tile).flatten(0, 1) for tile in tiles]).view(v.shape)
+    return torch.cat([run(fused_tile, *tile).flatten(0, 1) for tile in (first, *tiles)]).view(v.shape)
 
 
 def fused_tile(q: Tensor, keys: Tensor, v: Tensor, bias: Tensor, places: Tensor) -> Tensor:
